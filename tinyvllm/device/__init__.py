@@ -1,0 +1,122 @@
+"""One CUDA source, two places to run it: an NVIDIA GPU, or an emulator on the CPU."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tinyvllm.device.arrays import Array, HostArray, Shape, bf16, expect, expect_contiguous
+from tinyvllm.device.base import Gemm
+from tinyvllm.device.checking import checked, traced
+from tinyvllm.device.errors import CompileError, DeviceError, KernelError
+from tinyvllm.device.kernel import Kernel, Module
+from tinyvllm.device.select import current
+from tinyvllm.device.source import Source
+
+__all__ = [
+    "Array",
+    "CompileError",
+    "DeviceError",
+    "HostArray",
+    "Kernel",
+    "KernelError",
+    "Module",
+    "Source",
+    "bf16",
+    "capture",
+    "checked",
+    "compile_cuda",
+    "current",
+    "empty",
+    "expect",
+    "gemm",
+    "synchronize",
+    "to_device",
+    "to_host",
+    "traced",
+    "upload",
+]
+
+
+def empty(shape: Shape, dtype: DTypeLike = bf16) -> Array:
+    """Reserve device memory. Its contents are whatever was there before."""
+    return current().empty(shape, dtype)
+
+
+def to_device(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """Copy host values into a new device array, converting them to `dtype` if it is given."""
+    host = np.asarray(values) if dtype is None else np.asarray(values).astype(dtype, copy=False)
+    array = empty(host.shape, host.dtype)
+    upload(array, host)
+    return array
+
+
+def to_host(array: Array, dtype: DTypeLike | None = None) -> HostArray:
+    """Wait for the kernels launched so far, then copy a device array into a NumPy array."""
+    if not current().owns(array):
+        raise TypeError(f"to_host needs a device array, not {type(array).__name__}")
+    host = current().download(array)
+    return host if dtype is None else host.astype(dtype, copy=False)
+
+
+def upload(destination: Array, source: HostArray) -> None:
+    """Overwrite a device array with a NumPy array of the same shape and dtype."""
+    if not current().owns(destination):
+        raise TypeError(f"upload writes to a device array, not to {type(destination).__name__}")
+    expect("the destination", destination, source.dtype, source.shape)
+    current().upload(destination, np.asarray(source, order="C"))
+
+
+def synchronize() -> None:
+    """Wait for the kernels launched so far."""
+    current().synchronize()
+
+
+def capture(work: Callable[[], object]) -> Callable[[], None]:
+    """Record the launches that `work` makes as a CUDA graph; return a function that replays it.
+
+    `work` may launch kernels and `gemm`, and nothing else: no copies and no allocations.
+    """
+    return current().capture(work)
+
+
+def compile_cuda(text: str, name: str = "kernel.cu", **defines: int) -> Module:
+    """Compile CUDA source. Its kernels are the attributes of the result."""
+    module = Module(Source.assemble({name: text}, defines), checked=True)
+    current().prepare(module)
+    return module
+
+
+def gemm(
+    *,
+    transpose_a: bool,
+    transpose_b: bool,
+    m: int,
+    n: int,
+    k: int,
+    a: Array,
+    lda: int,
+    b: Array,
+    ldb: int,
+    c: Array,
+    ldc: int,
+) -> None:
+    """`cublasGemmEx`: C = op(A) op(B) for column-major matrices. See `base.Gemm`."""
+    device = current()
+    if min(m, n) < 0 or k < 1:
+        raise ValueError(f"m and n must not be negative and k must be positive: {m=}, {n=}, {k=}")
+    matrices = [
+        ("a", a, lda, (k, m) if transpose_a else (m, k), [bf16]),
+        ("b", b, ldb, (n, k) if transpose_b else (k, n), [bf16]),
+        ("c", c, ldc, (m, n), [bf16, np.dtype(np.float32)]),
+    ]
+    for name, array, leading, (rows, columns), dtypes in matrices:
+        if not device.owns(array) or array.dtype not in dtypes:
+            raise TypeError(f"{name} must be a device array of {' or '.join(map(str, dtypes))}")
+        expect_contiguous(name, array)
+        if leading < rows:
+            raise ValueError(f"ld{name} is {leading}, but a column of {name} has {rows} elements")
+        if rows and columns and array.size < (needed := leading * (columns - 1) + rows):
+            raise ValueError(f"{name} has {array.size} elements, and this product needs {needed}")
+    if m and n:
+        device.gemm(Gemm(transpose_a, transpose_b, m, n, k, a, lda, b, ldb, c, ldc))

@@ -1,0 +1,105 @@
+"""An NVIDIA GPU as a `Device`."""
+
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinyvllm.device.arrays import Array, HostArray, Shape
+from tinyvllm.device.base import Device, Gemm, Geometry
+from tinyvllm.device.cuda import nvrtc
+from tinyvllm.device.cuda.cublas import WORKSPACE_BYTES, Cublas
+from tinyvllm.device.cuda.libraries import INSTALL_ADVICE
+from tinyvllm.device.errors import DeviceError
+from tinyvllm.device.kernel import Kernel, Module
+
+_OLDEST_SM = 75
+
+
+class CudaDevice(Device):
+    name = "cuda"
+
+    def __init__(self) -> None:
+        try:
+            import cupy
+        except ImportError as error:
+            raise DeviceError(
+                f"The GPU needs CuPy, which cannot be imported ({error}). {INSTALL_ADVICE}"
+            ) from error
+        self._cupy = cupy
+        try:
+            card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+            workspace = cupy.empty(WORKSPACE_BYTES, np.uint8)
+        except (RuntimeError, MemoryError) as error:
+            raise DeviceError(
+                f"CUDA cannot start ({error}). Check that `nvidia-smi` lists a GPU with free "
+                "memory and a CUDA version at least as new as CuPy's, and update the driver if "
+                "not; or set TINYVLLM_DEVICE=cpu to use the emulator."
+            ) from error
+        self.description = card["name"].decode()
+        self.sm: int = 10 * card["major"] + card["minor"]
+        if self.sm < _OLDEST_SM:
+            raise DeviceError(
+                f"{self.description} has compute capability {self.sm / 10}, and tinyvllm needs "
+                f"{_OLDEST_SM / 10} or later. Set TINYVLLM_DEVICE=cpu to use the emulator."
+            )
+        self.max_shared_bytes = card["sharedMemPerBlockOptin"]
+        self.max_kv_cache_bytes = card["totalGlobalMem"]
+        nvrtc.version()  # Fail here if it is missing, and not at the first kernel.
+        self._cublas = Cublas(workspace)
+        self._capture_stream = cupy.cuda.Stream(non_blocking=True)
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+        return self._cupy.empty(shape, dtype)
+
+    def owns(self, array: object) -> bool:
+        return isinstance(array, self._cupy.ndarray)
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def upload(self, destination: Array, source: HostArray) -> None:
+        destination.data.copy_from_host(source.ctypes.data, source.nbytes)
+
+    def download(self, array: Array) -> HostArray:
+        host: HostArray = array.get()
+        return host
+
+    def synchronize(self) -> None:
+        self._cupy.cuda.get_current_stream().synchronize()
+
+    def memory(self) -> tuple[int, int]:
+        gc.collect()  # An engine that was dropped may still be waiting to give its memory back.
+        self._cupy.get_default_memory_pool().free_all_blocks()
+        free, total = self._cupy.cuda.runtime.memGetInfo()
+        return free, total
+
+    def prepare(self, module: Module) -> None:
+        if self.name not in module.binaries:
+            cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, self.sm)
+            loaded = self._cupy.RawModule(path=str(cubin))
+            module.binaries[self.name] = {
+                name: loaded.get_function(symbol) for name, symbol in symbols.items()
+            }
+
+    def launch(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[Any]) -> None:
+        self.prepare(kernel.module)
+        function = kernel.module.binaries[self.name][kernel.name]
+        if geometry.shared_bytes and geometry.shared_bytes > function.max_dynamic_shared_size_bytes:
+            function.max_dynamic_shared_size_bytes = geometry.shared_bytes
+        function(geometry.grid, geometry.block, tuple(arguments), shared_mem=geometry.shared_bytes)
+
+    def gemm(self, call: Gemm) -> None:
+        self._cublas.gemm(call, self._cupy.cuda.get_current_stream().ptr)
+
+    def capture(self, work: Callable[[], object]) -> Callable[[], None]:
+        with self._capture_stream as stream:  # The default stream cannot be captured.
+            stream.begin_capture()
+            try:
+                work()
+            finally:
+                graph = stream.end_capture()
+        replay: Callable[[], None] = graph.launch
+        return replay

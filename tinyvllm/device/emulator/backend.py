@@ -1,0 +1,84 @@
+"""The CPU as a `Device`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import DTypeLike
+
+from tinyvllm.device.arrays import Array, HostArray, Shape
+from tinyvllm.device.base import Device, Gemm, Geometry
+from tinyvllm.device.emulator import gemm, runtime
+from tinyvllm.device.emulator.build import library_for
+from tinyvllm.device.emulator.memory import EmulatedArray, allocate
+from tinyvllm.device.errors import DeviceError
+from tinyvllm.device.kernel import Kernel, Module
+
+
+class Emulator(Device):
+    name = "cpu"
+    description = "the CPU emulator"
+    max_shared_bytes = 227 << 10  # As on an H100.
+    max_kv_cache_bytes = 1 << 30  # A laptop needs its memory for other things too.
+
+    def __init__(self) -> None:
+        self._graph: list[Callable[[], None]] | None = None
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
+        return allocate(shape, dtype)
+
+    def owns(self, array: object) -> bool:
+        return isinstance(array, EmulatedArray)
+
+    def address(self, array: Array) -> int:
+        return int(array.ctypes.data)
+
+    def upload(self, destination: Array, source: HostArray) -> None:
+        self._refuse_during_capture()
+        destination[...] = source
+
+    def download(self, array: Array) -> HostArray:
+        self._refuse_during_capture()
+        return np.array(array, order="C")
+
+    def synchronize(self) -> None:
+        self._refuse_during_capture()
+
+    def memory(self) -> tuple[int, int]:
+        memory = psutil.virtual_memory()
+        return memory.available, memory.total
+
+    def prepare(self, module: Module) -> None:
+        library_for(module, module.checked)
+
+    def launch(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[Any]) -> None:
+        checked = kernel.module.checked
+        self._submit(functools.partial(runtime.run, kernel, geometry, arguments, checked))
+
+    def gemm(self, call: Gemm) -> None:
+        self._submit(functools.partial(gemm.gemm, call))
+
+    def capture(self, work: Callable[[], object]) -> Callable[[], None]:
+        graph = self._graph = []
+        try:
+            work()
+        finally:
+            self._graph = None
+
+        def replay() -> None:
+            for node in graph:
+                node()
+
+        return replay
+
+    def _submit(self, node: Callable[[], None]) -> None:
+        if self._graph is None:
+            node()
+        else:
+            self._graph.append(node)
+
+    def _refuse_during_capture(self) -> None:
+        if self._graph is not None:
+            raise DeviceError("A graph records launches only: copy and wait outside the capture.")

@@ -1,0 +1,33 @@
+"""What can go wrong between Python and a kernel."""
+
+
+class DeviceError(RuntimeError):
+    """The device cannot be used. The message names the cause and the fix."""
+
+
+class CompileError(ValueError):
+    """CUDA source did not compile. `log` holds everything that the compiler said."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class KernelError(RuntimeError):
+    """The emulator stopped a kernel.
+
+    `kind` is one of "out-of-bounds", "misaligned", "unwritten", "race", "divergent", "crash" and
+    "limit". `thread` and `block` are (x, y, z) indices; `line` counts from 1 in `file`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: str,
+        thread: tuple[int, ...],
+        block: tuple[int, ...],
+        file: str | None,
+        line: int | None,
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.thread, self.block, self.file, self.line = kind, thread, block, file, line

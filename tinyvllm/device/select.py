@@ -1,0 +1,55 @@
+"""Chooses the device, once, and says which it chose."""
+
+import ctypes
+import functools
+import os
+import sys
+from pathlib import Path
+
+from tinyvllm.device.base import Device
+from tinyvllm.device.errors import DeviceError
+
+
+def driver_cuda_version() -> tuple[int, int] | None:
+    """The newest CUDA that the installed NVIDIA driver can run, or None without a driver."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    if driver.cuDriverGetVersion(ctypes.byref(version)) != 0:
+        return None
+    return version.value // 1000, version.value % 1000 // 10
+
+
+def gpu_is_present() -> bool:
+    """Whether this process has been given an NVIDIA GPU, working or not."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    if any(Path("/dev").glob("nvidia[0-9]*")):
+        return True
+    # WSL has no such device files; there, the driver is mounted only if Windows has the card.
+    return Path("/dev/dxg").exists() and driver_cuda_version() is not None
+
+
+def open_device() -> Device:
+    wanted = os.environ.get("TINYVLLM_DEVICE") or ("cuda" if gpu_is_present() else "cpu")
+    if wanted == "cuda":
+        from tinyvllm.device.cuda.backend import CudaDevice
+
+        return CudaDevice()
+    if wanted == "cpu":
+        from tinyvllm.device.emulator.backend import Emulator
+
+        return Emulator()
+    raise DeviceError(f"TINYVLLM_DEVICE must be cuda or cpu, not {wanted!r}")
+
+
+@functools.cache
+def current() -> Device:
+    """The device of this process."""
+    device = open_device()
+    # A notebook paints standard error red, and a command's standard output may be piped.
+    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+    print(f"tinyvllm: running on {device.description}", file=stream)
+    return device
