@@ -1,0 +1,1 @@
+"""The CUDA kernels. Each .cu file has a Python launcher of the same name."""

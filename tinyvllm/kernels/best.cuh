@@ -1,0 +1,9 @@
+// Finds the highest score that any thread has seen, and says whose it is.
+#include "reduce_max.cuh"
+
+// Every thread brings its own best score and that score's index; a tie goes to the lowest index.
+// A float holds any index below 2^24 exactly, so block_max can find that too.
+__device__ int block_best(float score, int index) {
+    bool is_winner = score == block_max(score);
+    return -block_max(is_winner ? -index : -INFINITY);
+}

@@ -1,0 +1,12 @@
+"""Stores a step's keys and values."""
+
+from tinyvllm.device import Array
+from tinyvllm.kernels.loader import load
+from tinyvllm.kernels.paging import Pages, paged_sizes
+from tinyvllm.kernels.rows import threads_for
+
+
+def kv_write(keys: Array, values: Array, qkv: Array, pages: Pages) -> None:
+    sizes = paged_sizes(qkv, keys, values, pages)
+    threads = threads_for(sizes["KV_HEADS"] * sizes["HEAD_DIM"] // 8)
+    load("kv_write.cu", **sizes).kv_write[len(qkv), threads](keys, values, qkv, *pages)

@@ -1,0 +1,55 @@
+"""Finds the source of a kernel file and compiles it, once."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tinyvllm.device import Module, Source
+
+FOLDER = Path(__file__).parent
+
+_replacements: dict[str, str] = {}
+# Never emptied: a captured CUDA graph may still point into the code of any module loaded so far.
+_modules: dict[str, Module] = {}
+_revision = 0
+
+
+def read(name: str) -> str:
+    """The text of a .cu or .cuh file of this folder, or of whatever stands in for it."""
+    if name in _replacements:
+        return _replacements[name]
+    return (FOLDER / name).read_text(encoding="utf-8")
+
+
+@functools.cache
+def load(name: str, **defines: int) -> Module:
+    """The kernels of a .cu file. Each keyword becomes a `#define`."""
+    source = Source.assemble({name: read(name)}, defines, read)
+    return _modules.setdefault(source.text, Module(source))
+
+
+def forget() -> None:
+    """Make the next `load` read its file again."""
+    global _revision
+    _revision += 1
+    load.cache_clear()
+
+
+def revision() -> int:
+    """A number that changes whenever the kernels may have."""
+    return _revision
+
+
+@contextlib.contextmanager
+def replaced(texts: Mapping[str, str]) -> Iterator[None]:
+    """Inside this block, these texts stand in for the files that they are named after."""
+    before = dict(_replacements)
+    _replacements.update(texts)
+    forget()
+    try:
+        yield
+    finally:
+        _replacements.clear()
+        _replacements.update(before)
+        forget()

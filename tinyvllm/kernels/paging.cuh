@@ -1,0 +1,19 @@
+// Where things are. HEADS, KV_HEADS, HEAD_DIM and BLOCK_SIZE are defined by the launcher.
+//
+//   qkv            (tokens, HEADS + 2 * KV_HEADS, HEAD_DIM): query heads, key heads, value heads
+//   keys, values   (blocks, BLOCK_SIZE, KV_HEADS, HEAD_DIM)
+//   tables         the block tables of a step's requests, end to end
+#include "bf16x8.cuh"
+
+constexpr int CHUNKS = HEAD_DIM / 8;  // In one head.
+constexpr int GROUP = HEADS / KV_HEADS;
+
+__device__ int64_t qkv_offset(int64_t token, int head) {
+    return (token * (HEADS + 2 * KV_HEADS) + head) * CHUNKS;
+}
+
+// In 64 bits, because a large pool has more than 2^31 elements.
+__device__ int64_t cache_offset(const int* table, int position, int kv_head) {
+    int64_t slot = (int64_t)table[position / BLOCK_SIZE] * BLOCK_SIZE + position % BLOCK_SIZE;
+    return (slot * KV_HEADS + kv_head) * CHUNKS;
+}

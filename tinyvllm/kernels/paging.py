@@ -1,0 +1,31 @@
+"""What the kernels that use the paged KV cache have in common."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyvllm.device import Array, bf16, expect
+
+
+class Pages(NamedTuple):
+    """Where each token of a step belongs. The caller vouches for the numbers in these arrays."""
+
+    positions: Array  # (tokens,): its position in its request, or -1 for a row of padding.
+    table_starts: Array  # (tokens,): where its request's block table begins in `tables`.
+    tables: Array
+
+
+def paged_sizes(qkv: Array, keys: Array, values: Array, pages: Pages) -> dict[str, int]:
+    """Check the arrays against each other, and return the defines that paging.cuh needs."""
+    _, block_size, kv_heads, head_dim = expect("keys", keys, bf16, (None,) * 4)
+    expect("values", values, bf16, keys.shape)
+    tokens, all_heads, _ = expect("qkv", qkv, bf16, (None, None, head_dim))
+    expect("positions", pages.positions, np.int32, (tokens,))
+    expect("table_starts", pages.table_starts, np.int32, (tokens,))
+    expect("tables", pages.tables, np.int32, (None,))
+    heads = all_heads - 2 * kv_heads
+    if heads < 1 or heads % kv_heads:
+        raise ValueError(f"{heads} query heads cannot share {kv_heads} KV heads evenly")
+    if head_dim not in (64, 128):
+        raise ValueError(f"The head size must be 64 or 128, not {head_dim}")
+    return {"HEADS": heads, "KV_HEADS": kv_heads, "HEAD_DIM": head_dim, "BLOCK_SIZE": block_size}

@@ -1,0 +1,22 @@
+"""Attention for the tokens of prompts."""
+
+import numpy as np
+
+from tinyvllm.device import Array, bf16, expect
+from tinyvllm.kernels.loader import load
+from tinyvllm.kernels.paging import Pages, paged_sizes
+
+QUERY_TILE = 32  # The most tokens that one tile may hold.
+
+
+def prefill_attention(
+    out: Array, qkv: Array, keys: Array, values: Array, pages: Pages, tile_starts: Array
+) -> None:
+    """Fill the rows of `out` that the tiles cover. Their keys must already be in the cache."""
+    sizes = paged_sizes(qkv, keys, values, pages)
+    expect("out", out, bf16, (len(qkv), sizes["HEADS"], sizes["HEAD_DIM"]))
+    (boundaries,) = expect("tile_starts", tile_starts, np.int32, (None,))
+    blocks, threads = (boundaries - 1, sizes["HEADS"]), QUERY_TILE * sizes["HEAD_DIM"] // 32
+    load("prefill_attention.cu", **sizes).prefill_attention[blocks, threads](
+        out, qkv, keys, values, *pages, tile_starts
+    )
