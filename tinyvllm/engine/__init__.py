@@ -1,0 +1,1 @@
+"""What turns a forward pass into a service: requests, memory, scheduling and sampling."""

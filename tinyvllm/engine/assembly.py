@@ -1,0 +1,40 @@
+"""Builds an engine out of its parts."""
+
+from pathlib import Path
+
+from tinyvllm.engine.block_pool import BlockPool
+from tinyvllm.engine.core import Engine
+from tinyvllm.engine.options import Options
+from tinyvllm.engine.prefix_cache import PrefixCachingPool
+from tinyvllm.engine.runner import Runner
+from tinyvllm.engine.scheduler import Scheduler
+from tinyvllm.engine.sizing import context_length, pool_blocks
+from tinyvllm.model.activations import allocate_activations
+from tinyvllm.model.checkpoint import Checkpoint
+from tinyvllm.model.config import read_config
+from tinyvllm.model.dummy import RandomCheckpoint
+from tinyvllm.model.llama import Llama
+from tinyvllm.model.paged_cache import PagedCache
+from tinyvllm.model.tokenizer import Tokenizer
+
+
+def build_engine(folder: Path, options: Options) -> Engine:
+    config = read_config(folder)
+    max_model_len = context_length(config, options)
+    tokenizer = None if options.skip_tokenizer_init else Tokenizer(folder)
+    is_dummy = options.load_format == "dummy"
+    checkpoint = RandomCheckpoint(config, options.seed) if is_dummy else Checkpoint(folder)
+
+    # The budget bounds the activations. Whatever memory is left can go to the cache.
+    budget = options.max_num_batched_tokens
+    max_requests = min(options.max_num_seqs, budget)
+    buffers = allocate_activations(config, budget, max_requests)
+    num_blocks = pool_blocks(config, options, sum(each.nbytes for each in buffers))
+
+    kind = PrefixCachingPool if options.enable_prefix_caching else BlockPool
+    pool = kind(num_blocks, options.block_size)
+    cache = PagedCache(config, num_blocks, options.block_size)
+    max_table = min(num_blocks, pool.blocks_for(max_model_len))
+    runner = Runner(Llama(checkpoint), cache, buffers, max_table, options.enforce_eager)
+    scheduler = Scheduler(pool, max_requests, budget)
+    return Engine(scheduler, runner, tokenizer, max_model_len, options.seed)

@@ -1,0 +1,45 @@
+"""Works out how much the engine can hold."""
+
+import math
+
+from tinyvllm.device import DeviceError, bf16, current
+from tinyvllm.engine.options import Options
+from tinyvllm.model.config import ModelConfig
+from tinyvllm.model.paged_cache import kv_bytes_per_token
+from tinyvllm.model.shapes import tensor_shapes
+
+_HEADROOM = 512 << 20  # For graphs, and for the code that cuBLAS loads as it meets new shapes.
+
+
+def context_length(config: ModelConfig, options: Options) -> int:
+    length = options.max_model_len or config.max_positions
+    if length > config.max_positions:
+        raise ValueError(
+            f"max_model_len is {length:,}, but the model has {config.max_positions:,} positions"
+        )
+    return length
+
+
+def pool_blocks(config: ModelConfig, options: Options, buffer_bytes: int) -> int:
+    """The blocks that fit beside weights yet to be loaded, and buffers already allocated."""
+    device = current()
+    free, total = device.memory()
+    weights = bf16.itemsize * sum(map(math.prod, tensor_shapes(config).values()))
+    block_bytes = options.block_size * kv_bytes_per_token(config)
+    room = free - weights - _HEADROOM
+
+    if blocks := options.num_gpu_blocks_override:
+        advice = "Lower num_gpu_blocks_override"
+    else:
+        share = int(total * options.gpu_memory_utilization)
+        room = min(room, share - weights - buffer_bytes, device.max_kv_cache_bytes)
+        longest = math.ceil(context_length(config, options) / options.block_size)
+        blocks = max(1, min(room // block_bytes, options.max_num_seqs * longest))
+        advice = "Raise gpu_memory_utilization, lower max_num_batched_tokens"
+    if blocks * block_bytes > room:
+        raise DeviceError(
+            f"Not enough memory on {device.description}: {free / 1e9:.2f} of {total / 1e9:.2f} GB "
+            f"are free, the weights need {weights / 1e9:.2f} GB, and a KV cache of {blocks:,} "
+            f"blocks {blocks * block_bytes / 1e9:.3f} GB. {advice}, or free some memory."
+        )
+    return blocks

@@ -1,0 +1,41 @@
+"""Refuses a bad argument by name, before it can reach a kernel."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def check_integer(name: str, value: Any, lowest: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, not {value}")
+
+
+def check_number(name: str, value: Any, low: float, high: float, above: bool = False) -> None:
+    """From `low` to `high`. With `above`, `low` itself is left out."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high or (above and value == low):
+        start = "above" if above else "at least"
+        raise ValueError(f"{name} must be {start} {low:,.0f} and at most {high:,.0f}, not {value}")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+
+
+def check_token_ids(ids: Sequence[int], vocab_size: int) -> list[int]:
+    """Return the ids as a plain list. The embedding kernel would follow a bad one anywhere."""
+    array = np.asarray(ids)
+    if array.size == 0:
+        raise ValueError("The prompt is empty: the model needs at least one token to continue")
+    if array.ndim != 1 or array.dtype.kind not in "iu":
+        raise TypeError(f"A prompt's token ids must be a flat list of integers, not {ids!r:.60}")
+    if len(strays := array[(array < 0) | (array >= vocab_size)]):
+        raise ValueError(f"Token id {strays[0]} is outside the vocabulary of {vocab_size:,}")
+    checked: list[int] = array.tolist()
+    return checked

@@ -1,0 +1,1 @@
+"""A Llama: its files, its tokenizer and its forward pass."""

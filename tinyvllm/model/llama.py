@@ -1,0 +1,58 @@
+"""The forward pass: token ids in, logits out."""
+
+from collections.abc import Callable
+
+from tinyvllm.device import Array, to_device
+from tinyvllm.kernels.add import add
+from tinyvllm.kernels.embedding import embedding
+from tinyvllm.kernels.linear import linear
+from tinyvllm.kernels.rmsnorm import rmsnorm
+from tinyvllm.kernels.rope import rope
+from tinyvllm.kernels.silu_gate import silu_gate
+from tinyvllm.model.activations import Activations
+from tinyvllm.model.frequencies import rope_frequencies
+from tinyvllm.model.weights import Tensors, Weights
+
+# attend(layer, out, qkv) is the only step in which tokens meet, so it alone must know which tokens
+# belong together and where earlier ones are kept. The caller supplies it.
+Attention = Callable[[int, Array, Array], None]
+
+
+class Llama:
+    def __init__(self, checkpoint: Tensors) -> None:
+        self.config = checkpoint.config
+        self.weights = Weights(checkpoint)
+        self.frequencies = to_device(rope_frequencies(self.config))
+
+    def forward(
+        self, ids: Array, positions: Array, output_rows: Array, attend: Attention, a: Activations
+    ) -> Array:
+        """Return the logits that follow each of the tokens named in `output_rows`."""
+        embedding(a.stream, self.weights.embedding, ids)
+        for layer in range(self.config.layers):
+            self.attention_block(layer, positions, attend, a)
+            self.feed_forward_block(layer, a)
+        embedding(a.last, a.stream, output_rows)  # Picking rows is a lookup like any other.
+        rmsnorm(a.last, a.last, self.weights.final_norm, self.config.rms_norm_eps)
+        linear(a.logits, a.last, self.weights.head)
+        return a.logits
+
+    def attention_block(
+        self, layer: int, positions: Array, attend: Attention, a: Activations
+    ) -> None:
+        config, weights = self.config, self.weights.layers[layer]
+        by_head = (len(positions), -1, config.head_dim)
+        rmsnorm(a.scratch, a.stream, weights.attention_norm, config.rms_norm_eps)
+        linear(a.qkv, a.scratch, weights.qkv)
+        rope(a.qkv.reshape(by_head), positions, self.frequencies, config.heads + config.kv_heads)
+        attend(layer, a.attended.reshape(by_head), a.qkv.reshape(by_head))
+        linear(a.scratch, a.attended, weights.output)
+        add(a.stream, a.scratch)
+
+    def feed_forward_block(self, layer: int, a: Activations) -> None:
+        weights = self.weights.layers[layer]
+        rmsnorm(a.scratch, a.stream, weights.mlp_norm, self.config.rms_norm_eps)
+        linear(a.gate_up, a.scratch, weights.gate_up)
+        silu_gate(a.gated, a.gate_up)
+        linear(a.scratch, a.gated, weights.down)
+        add(a.stream, a.scratch)

@@ -1,0 +1,34 @@
+"""The KV cache as a pool of blocks, and the attention that works through it."""
+
+from tinyvllm.device import Array, bf16, empty
+from tinyvllm.kernels.decode_attention import decode_attention
+from tinyvllm.kernels.kv_write import kv_write
+from tinyvllm.kernels.paging import Pages
+from tinyvllm.kernels.prefill_attention import prefill_attention
+from tinyvllm.model.config import ModelConfig
+from tinyvllm.model.llama import Attention
+
+
+def kv_bytes_per_token(config: ModelConfig) -> int:
+    return 2 * config.layers * config.kv_heads * config.head_dim * bf16.itemsize
+
+
+class PagedCache:
+    def __init__(self, config: ModelConfig, num_blocks: int, block_size: int) -> None:
+        self.num_blocks, self.block_size = num_blocks, block_size
+        shape = (num_blocks, block_size, config.kv_heads, config.head_dim)
+        self.keys = [empty(shape) for _ in range(config.layers)]
+        self.values = [empty(shape) for _ in range(config.layers)]
+
+    def attention(self, pages: Pages, decodes: int, tile_starts: Array) -> Attention:
+        """For a step whose first `decodes` tokens stand alone, and whose others are in tiles."""
+
+        def attend(layer: int, out: Array, qkv: Array) -> None:
+            keys, values = self.keys[layer], self.values[layer]
+            kv_write(keys, values, qkv, pages)
+            if decodes:
+                decode_attention(out, qkv, keys, values, pages, decodes)
+            if decodes < len(qkv):
+                prefill_attention(out, qkv, keys, values, pages, tile_starts)
+
+        return attend

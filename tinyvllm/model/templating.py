@@ -1,0 +1,52 @@
+"""The dialect of Jinja in which Transformers' chat templates are written."""
+
+import datetime
+import json
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from tinyvllm.model.hub import ModelError, read_json
+
+
+def load_template(folder: Path) -> jinja2.Template:
+    """The model's chat template, which knows its special tokens by name, such as `bos_token`.
+
+    A template is a program from a stranger, so it runs in a sandbox.
+    """
+    settings = read_json(folder / "tokenizer_config.json", optional=True)
+    file = folder / "chat_template.jinja"
+    text = file.read_text(encoding="utf-8") if file.exists() else settings.get("chat_template")
+    if isinstance(text, list):
+        text = next((each["template"] for each in text if each["name"] == "default"), None)
+    if not text:
+        raise ModelError(f"{folder} has no chat template. Is it a base model? Use generate().")
+
+    names = {
+        key: value["content"] if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key.endswith("_token") and isinstance(value, str | dict)
+    }
+    sandbox = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    sandbox.filters["tojson"] = _to_json
+    functions = {"raise_exception": _refuse, "strftime_now": _now}
+    try:
+        return sandbox.from_string(text, names | functions)
+    except jinja2.TemplateError as error:
+        raise ModelError(f"The chat template in {folder} is not valid Jinja: {error}") from error
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(f"The chat template refused these messages: {reason}")
+
+
+def _now(pattern: str) -> str:
+    return datetime.datetime.now().strftime(pattern)
