@@ -12,6 +12,7 @@ from tinyvllm.device.errors import CompileError, DeviceError, KernelError
 from tinyvllm.device.kernel import Kernel, Module
 from tinyvllm.device.select import current
 from tinyvllm.device.source import Source
+from tinyvllm.device.timing import seconds
 
 __all__ = [
     "Array",
@@ -30,6 +31,7 @@ __all__ = [
     "empty",
     "expect",
     "gemm",
+    "seconds",
     "synchronize",
     "to_device",
     "to_host",

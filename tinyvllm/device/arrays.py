@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-bf16 = np.dtype(ml_dtypes.bfloat16)
+bf16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
 
 # A CuPy array on a GPU and a NumPy array on the emulator. The two have no common base class.
 Array: TypeAlias = Any

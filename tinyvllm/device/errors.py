@@ -1,11 +1,18 @@
 """What can go wrong between Python and a kernel."""
 
 
-class DeviceError(RuntimeError):
+class Explained(Exception):
+    """An error whose message is the whole story, so that a notebook shows it with no traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"{type(self).__name__}: {self}"]
+
+
+class DeviceError(Explained, RuntimeError):
     """The device cannot be used. The message names the cause and the fix."""
 
 
-class CompileError(ValueError):
+class CompileError(Explained, ValueError):
     """CUDA source did not compile. `log` holds everything that the compiler said."""
 
     def __init__(self, message: str, log: str = "") -> None:
@@ -13,7 +20,7 @@ class CompileError(ValueError):
         self.log = log
 
 
-class KernelError(RuntimeError):
+class KernelError(Explained, RuntimeError):
     """The emulator stopped a kernel.
 
     `kind` is one of "out-of-bounds", "misaligned", "unwritten", "race", "divergent", "crash" and

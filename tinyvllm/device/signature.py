@@ -77,7 +77,7 @@ class Parameter:
             wanted = "an integer" if whole else "a number"
             raise TypeError(f"{self.label} needs {wanted}, not {type(value).__name__}")
         try:
-            return self.dtype.type(int(value) if whole else value)  # type: ignore[call-overload]
+            return self.dtype.type(int(value) if whole else value)  # type: ignore[arg-type]
         except OverflowError:
             raise ValueError(f"{self.label} cannot hold {value}") from None
 

@@ -12,7 +12,7 @@ class Detokenizer:
         self.tokenizer, self.skip_special_tokens = tokenizer, skip_special_tokens
         # Some tokenizers drop the space at the start of whatever they decode. So new tokens are
         # decoded behind some that have been shown, and only the difference is kept.
-        self.shown, self.held = prompt_ids[-1:], list[int]()
+        self.shown, self.held = prompt_ids[-4:], list[int]()
 
     def push(self, token: int) -> str:
         """The text that this token completes, which may be none."""
@@ -28,6 +28,8 @@ class Detokenizer:
         return self._held_text().rstrip(BROKEN)
 
     def _held_text(self) -> str:
-        before = self.tokenizer.decode(self.shown, self.skip_special_tokens).rstrip(BROKEN)
+        before = self.tokenizer.decode(self.shown, self.skip_special_tokens)
         after = self.tokenizer.decode(self.shown + self.held, self.skip_special_tokens)
+        if not after.startswith(before):  # The prompt itself ended inside a character.
+            before = before.rstrip(BROKEN)
         return after[len(before) :]

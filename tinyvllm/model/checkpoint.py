@@ -16,7 +16,7 @@ class Checkpoint:
 
     def __init__(self, folder: Path) -> None:
         self.config = read_config(folder)
-        self.files = {}
+        self.files: dict[str, safe_open] = {}
         for path in weight_files(folder):
             try:
                 file = safe_open(path, "np")

@@ -15,4 +15,5 @@ def to_bf16(values: HostArray) -> HostArray:
     # up. The kept half's own lowest bit supplies the missing one on a tie, if it is odd.
     rounded = (words + 0x7FFF + (words >> 16 & 1)) >> 16
     # That carry could turn a NaN into infinity or zero.
-    return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16).view(bf16)
+    halves: HostArray = np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16)
+    return halves.view(bf16)

@@ -30,7 +30,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
     """
     file = folder / "config.json"
     given = {key: value for key, value in read_json(file).items() if value is not None}
-    settings = _DEFAULTS | given
+    settings: dict[str, Any] = _DEFAULTS | given
     try:
         _check_architecture(settings)
         _fill_sizes(settings)

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests import tiny
+from tinyvllm import LLM
+from tinyvllm.device import current
+from tinyvllm.model.hub import DEFAULT_MODEL, find_model
+
+
+def pytest_runtest_setup(item):
+    # With TINYVLLM_DEVICE=cuda and no GPU, current() raises, and so nothing is skipped.
+    if item.get_closest_marker("gpu") and current().name != "cuda":
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path, monkeypatch):
+    """No test may touch a learner's progress, or depend on their choice of model."""
+    monkeypatch.setenv("TINYVLLM_STATE", str(tmp_path / "state"))
+    monkeypatch.delenv("TINYVLLM_MODEL", raising=False)
+    return tmp_path / "state"
+
+
+@pytest.fixture(scope="session")
+def references():
+    return np.load(Path(__file__).with_name("references") / "values.npz")
+
+
+@pytest.fixture(scope="session")
+def real_folder():
+    return find_model(DEFAULT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def real_llm(real_folder):
+    return LLM(real_folder, num_gpu_blocks_override=128)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    return tiny.write_model(tmp_path_factory.mktemp("tiny"))

@@ -1,0 +1,122 @@
+"""Checked mode finds each kind of fault, names thread and line, and leaves right code alone."""
+
+import numpy as np
+import pytest
+
+from tinyvllm.device import KernelError, checked, compile_cuda, to_device, to_host
+
+
+def run(body, threads=64, size=64, shared_bytes=0):
+    """The body starts on line 3."""
+    kernel = compile_cuda(f"__global__ void f(float* x) {{\nint t = threadIdx.x;\n{body}\n}}").f
+    x = to_device(np.arange(size), np.float32)
+    with checked():
+        kernel[2, threads, shared_bytes](x)
+    return to_host(x)
+
+
+FAULTS = {
+    "write past the end": ("x[t + 1] = 0;", "out-of-bounds", 63, 3, "wrote x[64], but x has 64"),
+    "read before the start": ("x[t] = x[t - 1];", "out-of-bounds", 0, 3, "read x[-1]"),
+    "wild pointer": ("x[t] = *(float*)64;", "out-of-bounds", 0, 3, "far from every array"),
+    "past a shared array": (
+        "__shared__ float s[32];\ns[t] = 1;",
+        "out-of-bounds",
+        32,
+        4,
+        "wrote s[32]",
+    ),
+    "misaligned vector": (
+        "float4 v = *(float4*)(x + 1);\nx[t] = v.x + v.y + v.z + v.w;",
+        "misaligned",
+        0,
+        3,
+        "multiple of 16",
+    ),
+    "unwritten": (
+        "__shared__ float s[64];\nif (t < 63) s[t] = 1;\n__syncthreads();\nx[t] = s[t];",
+        "unwritten",
+        63,
+        6,
+        "read s[63]",
+    ),
+    "left over from another block": (
+        "__shared__ float s[64];\nif (blockIdx.x == 0) s[t] = 1;\nx[t] = s[t];",
+        "unwritten",
+        0,
+        5,
+        "block 1",
+    ),
+    "read then write": (
+        "__shared__ float s[64];\ns[t] = 1;\nx[t] = s[63 - t];",
+        "race",
+        32,
+        4,
+        "Thread 31 read s[32]",
+    ),
+    "two writers": ("__shared__ float s;\ns = t;", "race", 1, 4, "Thread 0 wrote s"),
+    "barrier in a branch": ("if (t < 32) __syncthreads();", "divergent", 0, 3, "Thread 32"),
+    "two barriers": (
+        "if (t < 5) { __syncthreads(); x[t] = 1; }\nelse { x[t] = 2; __syncthreads(); }",
+        "divergent",
+        0,
+        3,
+        "line 4",
+    ),
+    "shuffle from a finished lane": (
+        "if (t >= 16) return;\nx[t] = __shfl_xor_sync(~0u, 1.0f, 16);",
+        "divergent",
+        0,
+        4,
+        "lane 16",
+    ),
+    "trap": ("if (t == 9) __trap();", "crash", 9, 3, "__trap"),
+    "too much shared": ("__shared__ float s[20000];\ns[t] = 0;", "limit", 0, 3, "80,000 bytes"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_fault(name):
+    body, kind, thread, line, words = FAULTS[name]
+    with pytest.raises(KernelError) as caught:
+        run(body)
+    error = caught.value
+    assert (error.kind, error.thread, error.line) == (kind, (thread, 0, 0), line), str(error)
+    assert words in str(error)
+    assert f"line {line}:  {body.splitlines()[line - 3]}" in str(error)
+    assert run("x[t] = 1;").sum() == 64
+
+
+def test_a_fault_inside_a_device_function_names_the_call_too():
+    source = "__device__ void put(int* x, int i) {\nx[i] = 0;\n}\n"
+    source += "__global__ void f(int* x) {\nput(x, 0);\nput(x, 4);\n}"
+    with checked(), pytest.raises(KernelError, match=r"(?s)line 2.*line 6"):
+        compile_cuda(source).f[1, 1](to_device([0] * 4, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (
+            "__shared__ float s[64];\ns[t] = t;\n__syncthreads();\nx[t] = s[63 - t];",
+            lambda t: 63 - t,
+        ),
+        ("__shared__ float s[64];\ns[t] = t;\n__syncwarp();\nx[t] = s[t ^ 1];", lambda t: t ^ 1),
+        ("extern __shared__ float s[];\ns[t] = t;\n__syncthreads();\nx[t] = s[7];", lambda t: 7),
+        (
+            "__shared__ int n;\nif (!t) n = 0;\n__syncthreads();\natomicAdd(&n, 1);\n"
+            "__syncthreads();\nx[t] = n;",
+            lambda t: 64,
+        ),
+        ("x[t] = __shfl_down_sync(~0u, t, 3);", lambda t: t + 3 if t % 32 < 29 else t),
+        ("x[t] = __shfl_up_sync(~0u, t, 1, 8);", lambda t: t - 1 if t % 8 else t),
+        ("x[t] = __shfl_sync(~0u, t, 2, 16);", lambda t: t // 16 * 16 + 2),
+        ("x[t] = __popc(__ballot_sync(~0u, t < 40));", lambda t: 32 if t < 32 else 8),
+    ],
+)
+def test_right_code_passes_and_agrees_with_the_device(body, expected):
+    wanted = [expected(t) for t in range(64)]
+    assert run(body, shared_bytes=256).tolist() == wanted
+    x = to_device(np.zeros(64), np.float32)
+    compile_cuda(f"__global__ void f(float* x) {{int t = threadIdx.x;\n{body}}}").f[1, 64, 256](x)
+    assert to_host(x).tolist() == wanted

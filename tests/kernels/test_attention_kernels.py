@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from tests.kernels.numbers import assert_rounded, ints
+from tinyvllm.course import oracle
+from tinyvllm.course.comparing import poisoned, random_bf16
+from tinyvllm.device import bf16, empty, to_device, to_host
+from tinyvllm.kernels.decode_attention import decode_attention
+from tinyvllm.kernels.kv_write import kv_write
+from tinyvllm.kernels.paging import Pages
+from tinyvllm.kernels.prefill_attention import QUERY_TILE, prefill_attention
+
+LAYOUTS = [(1, 1, 64, 16), (6, 2, 64, 5), (3, 1, 128, 16), (2, 2, 128, 1)]
+
+
+class Scene:
+    """Requests of these lengths, scattered over a pool whose other slots hold NaN."""
+
+    def __init__(self, layout, lengths, scale=1.0):
+        self.heads, kv_heads, head_dim, block_size = layout
+        counts = [-(-length // block_size) for length in lengths]
+        self.starts = np.cumsum([0, *counts])
+        self.tables = np.random.default_rng(0).permutation(sum(counts) + 3)
+        self.keys = poisoned((len(self.tables), block_size, kv_heads, head_dim))
+        self.values = poisoned(self.keys.shape)
+        self.qkv = [
+            random_bf16(length, self.heads + 2 * kv_heads, head_dim, scale=scale, seed=seed)[0]
+            for seed, length in enumerate(lengths)
+        ]
+        self.exact = [
+            oracle.attention(*np.split(each, [self.heads, self.heads + kv_heads], axis=1))
+            for each in self.qkv
+        ]
+        everything = [(r, p) for r, length in enumerate(lengths) for p in range(length)]
+        qkv, pages, _, _ = self.step(everything)
+        kv_write(self.keys, self.values, qkv, pages)
+
+    def step(self, tokens):
+        """For (request, position) pairs: qkv, pages, an output array, and the right output."""
+        requests, positions = map(list, zip(*tokens, strict=True))
+        qkv = to_device([self.qkv[r][p] for r, p in tokens], bf16)
+        pages = Pages(ints(positions), ints(self.starts[requests]), ints(self.tables))
+        exact = np.array([self.exact[r][p] for r, p in tokens])
+        return qkv, pages, poisoned(exact.shape), exact
+
+
+@pytest.mark.parametrize("scale", [1, 8])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_decode(layout, scale, both_modes):
+    lengths = [1, 16, 17, 33, 131]
+    scene = Scene(layout, lengths, scale)
+    qkv, pages, out, exact = scene.step([(r, length - 1) for r, length in enumerate(lengths)])
+    decode_attention(out, qkv, scene.keys, scene.values, pages, len(lengths))
+    assert_rounded(out, exact, slack=1e-4 * scale**2)
+
+
+@pytest.mark.parametrize("scale", [1, 8])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_prefill(layout, scale, both_modes):
+    runs = [(0, 1), (0, 33), (45, 70), (64, 65)]  # Two start after tokens that are cached.
+    scene = Scene(layout, [end for _, end in runs], scale)
+    tokens, tiles = [], []
+    for request, (start, end) in enumerate(runs):
+        tiles += range(len(tokens), len(tokens) + end - start, QUERY_TILE)
+        tokens += [(request, position) for position in range(start, end)]
+    qkv, pages, out, exact = scene.step(tokens)
+    prefill_attention(out, qkv, scene.keys, scene.values, pages, ints([*tiles, len(tokens)]))
+    assert_rounded(out, exact, slack=1e-4 * scale**2)
+
+
+def test_a_padding_row_writes_no_slot_and_attends_to_nothing(both_modes):
+    scene = Scene(LAYOUTS[1], [7])
+    before = [to_host(each).view(np.uint16) for each in (scene.keys, scene.values)]
+    qkv, pages, out, _ = scene.step([(0, -1)])
+    kv_write(scene.keys, scene.values, qkv, pages)
+    decode_attention(out, qkv, scene.keys, scene.values, pages, 1)
+    after = [to_host(each).view(np.uint16) for each in (scene.keys, scene.values)]
+    np.testing.assert_array_equal(after, before)
+    assert_rounded(out, 0)
+
+
+@pytest.mark.gpu
+def test_a_block_past_element_2_to_the_31_gives_the_same_as_a_low_one():
+    blocks = 2**31 // (16 * 64) + 2
+    keys, values = empty((blocks, 16, 1, 64)), empty((blocks, 16, 1, 64))
+    host, qkv = random_bf16(9, 4, 64)
+    exact = oracle.attention(*np.split(host, [2, 3], axis=1))
+    for block in (blocks - 1, 1):
+        pages = Pages(ints(range(9)), ints([0] * 9), ints([block]))
+        decoded, prefilled = poisoned((9, 2, 64)), poisoned((9, 2, 64))
+        kv_write(keys, values, qkv, pages)
+        decode_attention(decoded, qkv, keys, values, pages, 9)
+        prefill_attention(prefilled, qkv, keys, values, pages, ints([0, 9]))
+        assert_rounded(keys[block, :9, 0], host[:, 2])
+        assert_rounded(decoded, exact, slack=1e-4)
+        assert_rounded(prefilled, exact, slack=1e-4)

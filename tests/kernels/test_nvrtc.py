@@ -1,0 +1,29 @@
+"""Every kernel compiles for real GPUs. None needs to be present."""
+
+import sys
+
+import pytest
+
+from tinyvllm.device import CompileError, Source
+from tinyvllm.device.cuda import nvrtc
+from tinyvllm.kernels import loader
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no NVRTC for macOS")
+
+
+@pytest.mark.parametrize("sm", [75, 80, 90, 120])
+@pytest.mark.parametrize("name", sorted(file.name for file in loader.FOLDER.glob("*.cu")))
+def test_compiles(name, sm):
+    for head_dim in (64, 128) if "paging.cuh" in loader.read(name) else (64,):
+        sizes = {"HEADS": 32, "KV_HEADS": 8, "HEAD_DIM": head_dim, "BLOCK_SIZE": 16}
+        module = loader.load(name, THREADS=256, **sizes)
+        cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, sm)
+        assert cubin.read_bytes().startswith(b"\x7fELF")
+        assert name.removesuffix(".cu") in symbols
+
+
+def test_an_error_points_at_the_line_as_written():
+    text = '#include "reduce.cuh"\n__global__ void f(int* x) {\n    x[0] = missing;\n}'
+    source = Source.assemble({"mine.cu": text}, read_header=loader.read)
+    with pytest.raises(CompileError, match=r"mine.cu, line 3:  x\[0\] = missing;"):
+        nvrtc.compile_cubin(source, ["f"], 90)

@@ -1,0 +1,81 @@
+"""Tiny random Llamas, one for each variation of the architecture."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from tinyvllm.device import bf16
+from tinyvllm.model.config import read_config
+from tinyvllm.model.shapes import tensor_shapes
+
+VOCAB = 211
+COMMON = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "vocab_size": VOCAB,
+    "num_hidden_layers": 2,
+    "max_position_embeddings": 512,
+    "rms_norm_eps": 1e-5,
+    "eos_token_id": None,
+}
+SCALING = {
+    "rope_type": "llama3",
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+VARIANTS = {
+    "grouped-scaled": {
+        "hidden_size": 256,
+        "intermediate_size": 344,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "rope_theta": 500000.0,
+        "rope_scaling": SCALING,
+        "tie_word_embeddings": False,
+    },
+    "wide-heads": {
+        "hidden_size": 136,
+        "intermediate_size": 200,
+        "num_attention_heads": 2,
+        "head_dim": 128,
+        "tie_word_embeddings": False,
+    },
+    "one-kv-head-tied": {
+        "hidden_size": 192,
+        "intermediate_size": 72,
+        "num_attention_heads": 3,
+        "num_key_value_heads": 1,
+        "rope_theta": 1000.0,
+        "tie_word_embeddings": True,
+    },
+}
+
+
+def random_ids(count, seed=0):
+    return np.random.RandomState(seed).randint(0, VOCAB, count).tolist()
+
+
+def write_config(folder, variant="grouped-scaled", **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(COMMON | VARIANTS[variant] | changes))
+    return folder
+
+
+def random_tensors(folder):
+    # RandomState's stream is frozen, so the committed reference values stay valid.
+    random = np.random.RandomState(0)
+    tensors = {}
+    for name, shape in tensor_shapes(read_config(folder)).items():
+        noise = random.standard_normal(shape)
+        values = 1 + 0.2 * noise if len(shape) == 1 else noise / np.sqrt(shape[1])
+        tensors[name] = values.astype(np.float32).astype(bf16)
+    return tensors
+
+
+def write_model(folder, variant="grouped-scaled", **changes):
+    write_config(folder, variant, **changes)
+    save_file(random_tensors(folder), folder / "model.safetensors", {"format": "pt"})
+    return folder

@@ -1,0 +1,1 @@
+"""The benchmark: its workloads, their limits, and how they are timed."""

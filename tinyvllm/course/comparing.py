@@ -1,0 +1,104 @@
+"""Compares a result with the right one, and says where and why they differ."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tinyvllm.device import Array, HostArray, bf16, current, to_device, to_host
+from tinyvllm.device.arrays import Shape
+from tinyvllm.device.errors import Explained
+
+ONE_ROUNDING = 2**-8  # The most that rounding to bf16 changes a number, as a share of it.
+
+
+class Mistake(Explained, AssertionError):
+    """A result is wrong."""
+
+
+def poisoned(shape: Shape, dtype: DTypeLike = bf16) -> Array:
+    """A device array with every bit set: NaN, or -1. No arithmetic yields this very NaN."""
+    ones = np.full(shape, -1, f"i{np.dtype(dtype).itemsize}")
+    return to_device(ones.view(dtype))
+
+
+def random_bf16(*shape: int, scale: float = 1.0, seed: int = 0) -> tuple[HostArray, Array]:
+    """The same random values twice: as float64 on the host, and as bf16 on the device."""
+    values = (scale * np.random.default_rng([seed, *shape]).standard_normal(shape)).astype(bf16)
+    return values.astype(np.float64), to_device(values)
+
+
+def compare(
+    found: Any,
+    wanted: ArrayLike,
+    case: str = "",
+    *,
+    relative: float = ONE_ROUNDING,
+    absolute: float = 1e-5,
+    mistakes: Mapping[str, ArrayLike] | None = None,
+    unwritten: str = "",
+) -> None:
+    """Raise Mistake unless `found` is `wanted`, within one rounding to bf16 unless told otherwise.
+
+    `mistakes` maps advice to the result that calls for it. `unwritten` is the advice for
+    elements that still hold poison.
+    """
+    raw = to_host(found) if current().owns(found) else np.asarray(found)
+    right = np.asarray(wanted, np.float64)
+    opening = f"With {case}, " if case else "Here, "
+    if raw.dtype == object:
+        raise Mistake(f"{opening}the result is {found!r:.60}, where numbers were expected.")
+    if raw.shape != right.shape:
+        raise Mistake(f"{opening}the result has shape {raw.shape}, and should have {right.shape}.")
+    values = raw.astype(np.float64)
+
+    def close_to(other: ArrayLike, leeway: float = 1) -> HostArray:
+        other = np.asarray(other, np.float64)
+        return np.isclose(values, other, rtol=relative * leeway, atol=absolute * leeway)
+
+    if not (wrong := ~close_to(right)).any():
+        return
+    poison = (raw.view(f"i{raw.itemsize}") == -1) & np.isnan(values)
+    if poison.any():
+        raise Mistake(
+            f"{opening}{_tally(poison)} never written, first at {_first(poison)}. {unwritten}"
+        )
+    at = tuple(_first(wrong))
+    story = (
+        f"{opening}{_tally(wrong)} wrong. At {list(at)} there is {values[at]:.6g}, "
+        f"and there should be {right[at]:.6g}."
+    )
+    with np.errstate(all="ignore"):
+        for advice, result in (mistakes or {}).items():
+            both_nan = np.isnan(values) & np.isnan(np.asarray(result, np.float64))
+            if (close_to(result, leeway=1.5) | both_nan).all():
+                raise Mistake(f"{story}\n{advice}")
+    if np.isnan(values).any():
+        story += "\nNaN comes from 0 / 0, from infinity less infinity, or from an unset variable."
+    raise Mistake(story)
+
+
+def require(condition: Any, complaint: str) -> None:
+    if not condition:
+        raise Mistake(complaint)
+
+
+@contextlib.contextmanager
+def must_fail(kind: type[Exception]) -> Iterator[None]:
+    """For a mistake made on purpose: print its error and carry on. No error is an error."""
+    try:
+        yield
+    except kind as error:
+        print(f"{type(error).__name__}: {error}")
+    else:
+        raise Mistake(f"This was meant to raise {kind.__name__}, and it did not.")
+
+
+def _tally(mask: HostArray) -> str:
+    return f"{mask.sum():,} of {mask.size:,} elements {'is' if mask.sum() == 1 else 'are'}"
+
+
+def _first(mask: HostArray) -> list[int]:
+    return [int(index) for index in np.argwhere(mask)[0]]
