@@ -1,0 +1,3 @@
+from tinyvllm.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,108 @@
+"""The `tinyvllm` command."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from tinyvllm import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    module, _, function = arguments.run.partition(":")
+    try:
+        status: int = getattr(importlib.import_module(f"tinyvllm.commands.{module}"), function)(
+            arguments
+        )
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except ModuleNotFoundError as error:
+        print(f"tinyvllm: {error}. {_advice_for(error.name or '')}", file=sys.stderr)
+        return 1
+    except (ValueError, RuntimeError, OSError) as error:
+        print(f"tinyvllm: {error}", file=sys.stderr)
+        return 1
+    return status
+
+
+def _advice_for(missing: str) -> str:
+    if missing.startswith("tinyvllm"):
+        return "`tinyvllm course reset` brings back a promoted file."
+    return 'In the checkout, run `pip install -e ".[course]"`.'
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tinyvllm", description="An LLM engine, and its course.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(run=run)
+        return added
+
+    generate = command("generate", "talk:generate", "continue a text")
+    generate.add_argument("prompt")
+    generate.add_argument("--chat", action="store_true", help="answer it as a user's message")
+    _add_model_arguments(generate)
+    chat = command("chat", "talk:chat", "hold a conversation")
+    chat.add_argument("--system", help="the system message")
+    _add_model_arguments(chat)
+
+    download = command("download", "doctor:download", "fetch a model into the Hugging Face cache")
+    doctor = command("doctor", "doctor:doctor", "check the set-up, and say how to mend it")
+    for each in (download, doctor):
+        each.add_argument("--model", help=_MODEL_HELP)
+
+    bench = command("bench", "bench:bench", "time the engine beside the card's limits")
+    bench.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all five")
+    bench.add_argument("--model", help="a folder or Hub id, in place of Llama 3.2 1B's shape")
+
+    check = command("check", "check:check", "check one notebook's exercises, or show progress")
+    check.add_argument("number", nargs="?", metavar="NN")
+    check.add_argument("--timeout", type=int, default=120, help="seconds allowed for each cell")
+
+    _add_course_commands(command("course", "", "keep notebooks, package and exercises in step"))
+    return parser
+
+
+_MODEL_HELP = "a folder or Hub id (default: $TINYVLLM_MODEL, or SmolLM2-135M-Instruct)"
+
+
+def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help=_MODEL_HELP)
+    parser.add_argument("--max-tokens", type=int, default=256, help="default: %(default)s")
+    parser.add_argument("--temperature", type=float, default=0.0, help="default: 0, the likeliest")
+    parser.add_argument("--top-k", type=int, default=0)
+    parser.add_argument("--top-p", type=float, default=1.0)
+    parser.add_argument("--seed", type=int, help="default: a new one each run")
+    parser.add_argument("--max-model-len", type=int)
+    parser.add_argument("--gpu-memory-utilization", type=float, default=0.9)
+    parser.add_argument(
+        "--my-kernels", action="store_true", help="use the kernels that passed your exercises"
+    )
+
+
+def _add_course_commands(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    sync = actions.add_parser("sync", help="copy promoted cells to the package, or back")
+    sync.set_defaults(run="course:sync")
+    way = sync.add_mutually_exclusive_group(required=True)
+    way.add_argument("--check", action="store_true", help="fail on drift and on orphans")
+    way.add_argument("--to-package", action="store_true")
+    way.add_argument("--to-notebooks", action="store_true")
+
+    reset = actions.add_parser("reset", help="restore promoted files, keeping a copy of yours")
+    reset.set_defaults(run="course:reset")
+    reset.add_argument("files", nargs="*", metavar="FILE", help="such as kernels/rmsnorm.cu")
+
+    exercises = actions.add_parser("exercises", help="update exercises/, keeping every answer")
+    exercises.set_defaults(run="course:exercises")
+    exercises.add_argument("--check", action="store_true", help="only report what is out of date")

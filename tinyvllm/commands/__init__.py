@@ -1,0 +1,1 @@
+"""What each `tinyvllm` command does. cli.py imports only the one that is run."""

@@ -1,0 +1,103 @@
+"""The cells that become files of the package, and the text that they add up to."""
+
+import argparse
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from tinyvllm.course.layout import CourseError, notebooks_in, read_notebook
+
+HEADER = re.compile(r"(?:#|//) Promoted from notebooks/(\S+\.ipynb)\.\n")
+
+_PATHS = {
+    "cuda": (r"kernels/\w+\.cuh?", "kernels/name.cu or kernels/name.cuh"),
+    "module": (r"((kernels|model|engine)/[a-z]\w*|llm)\.py", "such as kernels/name.py"),
+}
+
+
+class Marker(NamedTuple):
+    """What follows `%%cuda` or `%%module` on a cell's first line."""
+
+    path: str | None
+    part: int
+    defines: dict[str, int]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CourseError(f"{message}\n{self.format_usage().strip()}")
+
+
+def parse_marker(magic: str, line: str) -> Marker:
+    parser = _Parser(prog=f"%%{magic}", add_help=False)
+    parser.add_argument("path", nargs="?" if magic == "cuda" else None)
+    parser.add_argument("--part", type=int, default=1)
+    if magic == "cuda":
+        parser.add_argument("-D", action="append", metavar="NAME=INTEGER")
+    given = parser.parse_args(shlex.split(line))
+    pattern, example = _PATHS[magic]
+    if given.path and not re.fullmatch(pattern, given.path):
+        parser.error(f"{given.path} is not a path that can be promoted: {example}")
+    defines = {}
+    for each in getattr(given, "D", None) or []:
+        if not (define := re.fullmatch(r"(\w+)=(-?\d+)", each)):
+            parser.error(f"-D takes NAME=INTEGER, not {each}")
+        defines[define[1]] = int(define[2])
+    return Marker(given.path, given.part, defines)
+
+
+def separator(path: str) -> str:
+    return "\n\n\n" if path.endswith(".py") else "\n\n"
+
+
+def join_parts(path: str, parts: Mapping[int, str]) -> str:
+    if missing := [part for part in range(1, max(parts)) if part not in parts]:
+        raise CourseError(f"Part {missing[0]} of {path} is missing. Run its cell first.")
+    return separator(path).join(parts[part].strip("\n") for part in sorted(parts)) + "\n"
+
+
+def file_text(path: str, notebook: Path, parts: Mapping[int, str]) -> str:
+    """The header stands where the cell has its magic, so that line numbers agree."""
+    comment = "#" if path.endswith(".py") else "//"
+    return f"{comment} Promoted from notebooks/{notebook.name}.\n{join_parts(path, parts)}"
+
+
+@dataclass
+class Piece:
+    """One file of the package, as the saved notebooks have it."""
+
+    path: str
+    notebook: Path
+    parts: dict[int, str] = field(default_factory=dict)
+    cell_numbers: dict[int, int] = field(default_factory=dict)
+    is_promoted: bool = False
+
+    @property
+    def text(self) -> str:
+        return file_text(self.path, self.notebook, self.parts)
+
+
+def saved_pieces() -> dict[str, Piece]:
+    pieces: dict[str, Piece] = {}
+    for notebook in notebooks_in("notebooks"):
+        for number, cell in enumerate(read_notebook(notebook)["cells"]):
+            found = re.match(r"\s*%%(cuda|module|promote)\b(.*)\n", cell["source"])
+            if cell["cell_type"] != "code" or not found:
+                continue
+            if found[1] == "promote":
+                for path in pieces.keys() & found[2].split():
+                    pieces[path].is_promoted |= pieces[path].notebook == notebook
+            elif (marker := parse_marker(found[1], found[2])).path:
+                piece = pieces.setdefault(marker.path, Piece(marker.path, notebook))
+                if piece.notebook != notebook or marker.part in piece.parts:
+                    raise CourseError(
+                        f"Two cells claim {marker.path}: one in {piece.notebook.name} and one in "
+                        f"{notebook.name}. To experiment on a copy, leave out its path, or move "
+                        "the copy out of notebooks/."
+                    )
+                piece.parts[marker.part] = cell["source"][found.end() :]
+                piece.cell_numbers[marker.part] = number
+    return pieces

@@ -1,0 +1,92 @@
+"""Runs the check of an exercise, and tells the learner how it went."""
+
+import importlib
+import pkgutil
+import traceback
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tinyvllm.course import checks, progress
+from tinyvllm.course.comparing import Mistake
+from tinyvllm.course.layout import PACKAGE, CourseError
+from tinyvllm.course.placeholder import Placeholder
+from tinyvllm.device import CompileError, Kernel, KernelError, checked, current
+from tinyvllm.kernels import loader
+
+MARKS = {"passed": "✓", "failed": "✗", "unfilled": "○"}
+
+
+class Exercise(NamedTuple):
+    """`check` raises if the answer is wrong. It is handed the answer, unless that `replaces` a
+    kernel file: then it calls the package's launcher, which finds the answer in the file's place.
+    """
+
+    title: str
+    check: Callable[..., None]
+    replaces: str | None = None
+    is_kept: bool = False  # For --my-kernels.
+
+
+def exercises_of(number: str) -> dict[str, Exercise]:
+    for module in pkgutil.iter_modules(checks.__path__):
+        if module.name.startswith(f"n{number}_"):
+            found = importlib.import_module(f"{checks.__name__}.{module.name}")
+            return dict(found.EXERCISES)
+    raise CourseError(f"Notebook {number} has no exercises")
+
+
+class Exercises:
+    """With `solutions`, a wrong answer raises, and nothing counts as the learner's progress."""
+
+    def __init__(self, number: str, solutions: bool = False) -> None:
+        self.number, self.solutions, self.exercises = number, solutions, exercises_of(number)
+
+    def check(self, name: str, answer: Any) -> None:
+        if name not in self.exercises:
+            raise CourseError(f"The exercises here are {', '.join(self.exercises)}, not {name!r}")
+        exercise = self.exercises[name]
+        status, feedback = judge(exercise, answer)
+        if self.solutions and status != "passed":
+            raise Mistake(feedback)
+        if status == "passed" and exercise.is_kept and not self.solutions:
+            assert exercise.replaces is not None
+            progress.save_kernel(exercise.replaces, _cell_text(answer))
+            feedback += " `tinyvllm generate --my-kernels` now runs the model on your kernel."
+        print(f"{MARKS[status]} {exercise.title}: {feedback}")
+        if not self.solutions:
+            progress.record(self.number, name, status)
+
+
+def judge(exercise: Exercise, answer: Any) -> tuple[str, str]:
+    try:
+        if isinstance(answer, Placeholder):
+            answer.refuse()
+        with checked():
+            _run(exercise, answer)
+        if current().name == "cuda":  # Only now is it safe to let the answer loose on the GPU.
+            _run(exercise, answer)
+    except NotImplementedError:
+        return "unfilled", "not filled in yet. Write your answer, run its cell, then run this one."
+    except (Mistake, KernelError, CompileError) as error:
+        return "failed", f"not yet.\n{error}"
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [each for each in frames if "site-packages" not in each.filename]
+        lines = [each.line for each in theirs if not each.filename.startswith(str(PACKAGE))]
+        where = f"\n  {lines[-1]}" if lines else ""
+        return "failed", f"not yet.\nRunning it raised {type(error).__name__}: {error}{where}"
+    return "passed", "passed."
+
+
+def _run(exercise: Exercise, answer: Any) -> None:
+    if exercise.replaces is None:
+        exercise.check(answer)
+    else:
+        with loader.replaced({exercise.replaces: _cell_text(answer)}):
+            exercise.check()
+
+
+def _cell_text(answer: Any) -> str:
+    if not isinstance(answer, Kernel):
+        raise Mistake(f"This check needs the kernel from a %%cuda cell, and was given {answer!r}.")
+    return next(iter(answer.module.source.files.values()))

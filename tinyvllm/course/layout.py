@@ -1,0 +1,87 @@
+"""Where the course keeps things, and how it writes them without losing any."""
+
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from tinyvllm.device.errors import Explained
+
+PACKAGE = Path(__file__).resolve().parent.parent
+
+Notebook = dict[str, Any]
+
+
+class CourseError(Explained, ValueError):
+    """The course's files, or a magic's arguments, are not as they must be."""
+
+
+def root() -> Path:
+    """The checkout that this package is imported from."""
+    if not (PACKAGE.parent / "solutions").is_dir():
+        raise CourseError(
+            "This copy of tinyvllm is installed apart from the course. In a checkout, run "
+            '`make course`, or `pip install -e ".[course]"`.'
+        )
+    return PACKAGE.parent
+
+
+def notebooks_in(folder: str) -> list[Path]:
+    return sorted((root() / folder).glob("[0-9A-Z][0-9_]*.ipynb"))
+
+
+def state_folder() -> Path:
+    """A learner's progress, kernels and backups."""
+    return Path(os.environ.get("TINYVLLM_STATE") or root() / ".tinyvllm")
+
+
+def read_notebook(file: Path) -> Notebook:
+    """The notebook's JSON, with each cell's source as one string."""
+    try:
+        notebook: Notebook = json.loads(file.read_text(encoding="utf-8"))
+        for cell in notebook["cells"]:
+            cell["source"] = "".join(cell["source"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise CourseError(f"{file} is not a valid notebook ({error}); it was left alone") from error
+    return notebook
+
+
+def write_notebook(file: Path, notebook: Notebook) -> None:
+    """In the layout that Jupyter itself writes, so that diffs stay small."""
+    cells = [cell | {"source": cell["source"].splitlines(True)} for cell in notebook["cells"]]
+    text = json.dumps(notebook | {"cells": cells}, indent=1, sort_keys=True, ensure_ascii=False)
+    write_files({file: text + "\n"})
+
+
+def read_text(file: Path) -> str | None:
+    return file.read_text(encoding="utf-8") if file.exists() else None
+
+
+def write_files(texts: dict[Path, str]) -> None:
+    """Every text is safely on disk before the first file is replaced, each by one rename."""
+    drafts = {file: file.with_name(f".{file.name}.{os.getpid()}") for file in texts}
+    try:
+        for file, draft in drafts.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_text(texts[file], encoding="utf-8", newline="\n")
+        for file, draft in drafts.items():
+            draft.replace(file)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+def back_up(files: list[Path]) -> Path | None:
+    """Copy those of the files that exist into a new folder, and return that."""
+    if not (present := [file for file in files if file.exists()]):
+        return None
+    backups = state_folder() / "backups"
+    backups.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d_%H%M%S_"), dir=backups))
+    for file in present:
+        copy = folder / file.relative_to(root())
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+    return folder
