@@ -1,3 +1,4 @@
+# Promoted from notebooks/27_the_engine.ipynb.
 """The front door: vLLM's offline API."""
 
 import functools

@@ -7,6 +7,9 @@ if TYPE_CHECKING:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
+    import matplotlib.style
+
     from tinyvllm.course.magics import CourseMagics
 
+    matplotlib.style.use("tinyvllm.course.course")
     shell.register_magics(CourseMagics)

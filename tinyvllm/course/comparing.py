@@ -56,7 +56,7 @@ def compare(
 
     def close_to(other: ArrayLike, leeway: float = 1) -> HostArray:
         other = np.asarray(other, np.float64)
-        return np.isclose(values, other, rtol=relative * leeway, atol=absolute * leeway)
+        return np.asarray(np.isclose(values, other, relative * leeway, absolute * leeway))
 
     if not (wrong := ~close_to(right)).any():
         return
@@ -72,9 +72,13 @@ def compare(
     )
     with np.errstate(all="ignore"):
         for advice, result in (mistakes or {}).items():
-            both_nan = np.isnan(values) & np.isnan(np.asarray(result, np.float64))
-            if (close_to(result, leeway=1.5) | both_nan).all():
+            suspect = np.asarray(result, np.float64)
+            shows_here = not np.allclose(suspect, right, relative, absolute)
+            fits = close_to(suspect, leeway=1.5) | np.isnan(values) & np.isnan(suspect)
+            if shows_here and fits.all():
                 raise Mistake(f"{story}\n{advice}")
+    if raw.dtype == bf16 and close_to(right, leeway=4).all():
+        story += "\nThat is close, as if rounded too often. Keep sums in float, and round once."
     if np.isnan(values).any():
         story += "\nNaN comes from 0 / 0, from infinity less infinity, or from an unset variable."
     raise Mistake(story)

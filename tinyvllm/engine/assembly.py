@@ -1,3 +1,4 @@
+# Promoted from notebooks/27_the_engine.ipynb.
 """Builds an engine out of its parts."""
 
 from pathlib import Path

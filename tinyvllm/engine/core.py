@@ -1,3 +1,4 @@
+# Promoted from notebooks/27_the_engine.ipynb.
 """The step loop: schedule, run, sample, and hand the tokens back to their requests."""
 
 import dataclasses

@@ -1,3 +1,4 @@
+// Promoted from notebooks/06_rmsnorm.ipynb.
 // Sums over threads. Every thread brings one value, and every thread leaves with the total.
 
 constexpr unsigned ALL_LANES = 0xffffffff;

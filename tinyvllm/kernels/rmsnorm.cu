@@ -1,3 +1,4 @@
+// Promoted from notebooks/06_rmsnorm.ipynb.
 // out = x / sqrt(mean(x * x) + eps) * weight, for each row of x (tokens, 8 * chunks).
 // One block per token. Its threads share out the row's chunks.
 #include "bf16x8.cuh"

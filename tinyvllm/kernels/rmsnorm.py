@@ -1,3 +1,4 @@
+# Promoted from notebooks/06_rmsnorm.ipynb.
 """Scales each token's vector to a standard size."""
 
 from tinyvllm.device import Array, bf16, expect

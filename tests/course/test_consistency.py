@@ -1,0 +1,50 @@
+"""The committed notebooks, exercises, docs and package agree with each other."""
+
+import json
+import re
+
+import nbformat
+import pytest
+
+from tests.driving import ROOT
+from tinyvllm.course import generation, measuring, sync
+from tinyvllm.course.layout import notebooks_in, read_notebook
+
+NOTEBOOKS = [
+    file for each in ("notebooks", "solutions", "exercises") for file in notebooks_in(each)
+]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def prose_of(file):
+    if file.suffix == ".md":
+        return file.read_text()
+    cells = read_notebook(file)["cells"]
+    return "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+
+
+def test_the_package_is_what_the_notebooks_say():
+    assert sync.promoted_files()
+    assert sync.problems() == []
+
+
+def test_the_exercises_are_in_step_with_the_solutions():
+    assert generation.outdated() == []
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS + PAGES, ids=lambda file: str(file.relative_to(ROOT)))
+def test_links_resolve(file):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", prose_of(file), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (file.parent / target).exists()] == []
+    if file.suffix == ".ipynb":
+        nbformat.validate(nbformat.read(file, 4))
+
+
+def test_every_timing_has_a_record_from_a_gpu():
+    code = "".join(
+        c["source"] for f in notebooks_in("notebooks") for c in read_notebook(f)["cells"]
+    )
+    record = json.loads(measuring.RECORD.read_text())
+    assert set(re.findall(r'@on_gpu\("(.*)"\)', code)) == set(record)
+    assert all(entry["device"].startswith("NVIDIA") for entry in record.values())

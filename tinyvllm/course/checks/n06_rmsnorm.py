@@ -1,0 +1,100 @@
+"""Notebook 06: RMSNorm and parallel reduction."""
+
+import numpy as np
+
+from tinyvllm.course import oracle
+from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.exercises import Exercise
+from tinyvllm.device import HostArray, Kernel, bf16, to_device, traced
+from tinyvllm.kernels.rmsnorm import rmsnorm
+from tinyvllm.kernels.rows import threads_for
+
+EPS = 1e-5
+TAIL = "Does your loop go on until the end of the row, even if that is longer than the block?"
+
+
+def check_rmsnorm() -> None:
+    for tokens, width, scale in [(3, 256, 1), (2, 512, 1), (3, 576, 50), (1, 8, 1), (2, 12296, 1)]:
+        _try(random_bf16(tokens, width, scale=scale)[0], f"{tokens} rows of {width}")
+    _try(random_bf16(2, 64, scale=1e-3)[0], "values near 0.001")
+    # Each small square is less than half of bf16's last place at 1, so a bf16 sum drops them all.
+    _try(np.tile([1.0] + [31 / 512] * 7, (1, 64)), "one large value among seven small ones")
+
+    x = random_bf16(1, 2048)[1]
+    with traced() as trace:
+        rmsnorm(poisoned(x.shape), x, x[0], EPS)
+    reads = trace.accesses(writes=False)
+    reads = reads[~reads["shared"]]
+    require(
+        np.bincount(reads["thread"], reads["bytes"]).max() < x.nbytes / 4,
+        "The numbers are right, but one thread reads much of the row by itself. Share it out.",
+    )
+
+
+def _try(x: HostArray, case: str) -> None:
+    tokens, width = x.shape
+    weight, gains = random_bf16(width, seed=1)
+    out = poisoned(x.shape)
+    rmsnorm(out, to_device(x, bf16), gains, EPS)
+
+    def given(squares: HostArray, count: int = width, eps: float = EPS) -> HostArray:
+        return np.asarray(x / np.sqrt(squares / count + eps) * weight)
+
+    threads = threads_for(width // 8)
+    owner = np.arange(width) // 8 % threads
+    by_thread = np.array([np.bincount(owner, row, threads) for row in x * x])
+    total = by_thread.sum(axis=1, keepdims=True)
+    by_warp = by_thread.reshape(tokens, -1, 32).sum(axis=2)
+    slots, half = by_thread.copy(), threads // 2
+    while half:
+        slots[:, :half] += slots[:, half : 2 * half]
+        half //= 2
+    first_pass = (x * x)[:, : 8 * threads].sum(axis=1, keepdims=True)
+    largest_only = (x * x)[:, ::8].sum(axis=1, keepdims=True)
+
+    mistakes = {
+        "Each thread has used only its own share of the squares.": given(by_thread[:, owner]),
+        "Each warp has used only its own total: warps must share too.": given(
+            by_warp[:, owner // 32]
+        ),
+        "That is the root of the sum. Divide by the row's width first.": given(total, 1),
+        "You divided by the number of chunks, and each holds eight.": given(total, width // 8),
+        "eps is missing from under the root.": given(total, eps=0),
+        "The result has not been multiplied by weight.": given(total) / weight,
+        f"The sum leaves out the end of the row. {TAIL}": given(first_pass),
+        "Small squares were lost beside large ones. Keep sums in float.": given(largest_only),
+        f"Some slots never reach the total. Follow the halving from {threads} threads: what "
+        "becomes of the last slot when their number is odd?": given(slots[:, :1]),
+    }
+    compare(out, oracle.rmsnorm(x, weight, EPS), case, mistakes=mistakes, unwritten=TAIL)
+
+
+def check_layernorm(layernorm: Kernel) -> None:
+    for tokens, width, threads, spread in [(3, 64, 64, 1), (2, 777, 96, 1), (2, 5, 32, 0.002)]:
+        x = (spread * (random_bf16(tokens, width)[0] + 3)).astype(bf16).astype(np.float64)
+        (weight, gains), (bias, offsets) = random_bf16(width, seed=1), random_bf16(width, seed=2)
+        out = poisoned(x.shape)
+        layernorm[tokens, threads](out, to_device(x, bf16), gains, offsets, width, EPS)
+
+        centred = x - x.mean(axis=1, keepdims=True)
+        variance, raw = x.var(axis=1, keepdims=True), np.mean(x * x, axis=1, keepdims=True)
+        scaled = centred / np.sqrt(variance + EPS) * weight
+        mistakes = {
+            "The bias has not been added.": scaled,
+            "The variance must be that of x less its mean, not of x itself.": (
+                centred / np.sqrt(raw + EPS) * weight + bias
+            ),
+            "The mean has not been taken off the values that you write.": (
+                x / np.sqrt(variance + EPS) * weight + bias
+            ),
+            "eps is missing from under the root.": centred / np.sqrt(variance) * weight + bias,
+        }
+        case = f"{tokens} rows of {width} and {threads} threads"
+        compare(out, scaled + bias, case, absolute=1e-4, mistakes=mistakes, unwritten=TAIL)
+
+
+EXERCISES = {
+    "rebuild": Exercise("Rebuild RMSNorm", check_rmsnorm, "rmsnorm.cu", is_kept=True),
+    "debug": Exercise("Mend the tree", check_rmsnorm, "rmsnorm.cu"),
+    "transfer": Exercise("LayerNorm", check_layernorm),
+}
