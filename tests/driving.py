@@ -72,6 +72,10 @@ def assert_idle(llm):
     assert pool.free_blocks == pool.num_blocks
 
 
+def first_on_path(folder):
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+
+
 def python(*arguments, cwd=ROOT, stdin=None, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],

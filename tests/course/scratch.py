@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 
-from tests.driving import ROOT, python
+from tests.driving import ROOT, first_on_path, python
 
 _SESSION = """
 import json, sys
@@ -26,7 +26,7 @@ class Scratch:
             shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns(".*"))
 
     def python(self, *arguments, **options):
-        return python(*arguments, cwd=self.root, PYTHONPATH=self.root, **options)
+        return python(*arguments, cwd=self.root, PYTHONPATH=first_on_path(self.root), **options)
 
     def tinyvllm(self, *arguments):
         return self.python("-m", "tinyvllm", *arguments)

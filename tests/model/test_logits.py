@@ -60,6 +60,6 @@ def test_smollm2(real_llm, references):
     errors = np.abs(logprobs[range(len(ids) - 1), ids[1:]] - references["passage_logprobs"])
     print(f"\nMean absolute error of {len(errors)} logprobs: {errors.mean():.4f}")
     assert errors.mean() <= 0.03
-    last = references["passage_last_logits"].astype(np.float64)
-    assert np.abs(logprobs[-1] - (last - np.logaddexp.reduce(last))).mean() < 0.1
-    assert logits[-1].argmax() == last.argmax()
+    # Unlikely tokens too, at every position: no further off than Transformers itself is in bf16.
+    watched = logprobs[:, references["watched_ids"]] - references["watched_logprobs"]
+    assert np.abs(watched).mean() <= references["watched_error_in_bf16"]

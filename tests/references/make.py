@@ -21,8 +21,8 @@ HERE = Path(__file__).parent
 MADE_BY = f"transformers {transformers.__version__}, torch {torch.__version__}"
 
 
-def load(folder):
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+def load(folder, dtype=torch.float32):
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).eval()
 
 
 def logits_of(model, ids):
@@ -41,13 +41,17 @@ def tiny_values():
 
 def real_values(model, tokenizer):
     ids = tokenizer((HERE / "passage.txt").read_text()).input_ids
-    logits = logits_of(model, ids)
+    logprobs = logits_of(model, ids).log_softmax(-1)
+    rounded = logits_of(load(model.name_or_path, torch.bfloat16), ids).float().log_softmax(-1)
+    watched = np.arange(0, logprobs.shape[1], 499)
     messages = [{"role": "user", "content": "Where do peppers 🌶 come from?"}]
     chat = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     return {
         "passage_ids": ids,
-        "passage_logprobs": logits.log_softmax(-1)[range(len(ids) - 1), ids[1:]].numpy(),
-        "passage_last_logits": logits[-1].numpy(),
+        "passage_logprobs": logprobs[range(len(ids) - 1), ids[1:]].numpy(),
+        "watched_ids": watched,
+        "watched_logprobs": logprobs[:, watched].numpy(),
+        "watched_error_in_bf16": (rounded - logprobs)[:, watched].abs().mean().numpy(),
         "chat_ids": tokenizer(chat, add_special_tokens=False).input_ids,
     }
 

@@ -26,6 +26,8 @@ class Explainer:
         first, outcome = self.finding.first, Outcome(self.finding.outcome)
         if outcome is Outcome.NO_MEMORY:
             return DeviceError("The emulator could not reserve address space; check `ulimit -v`.")
+        if self.finding.signal and not self.library.places(first.site):
+            first.site = self.finding.second.site  # It was caught in a stub that has no line.
         block = _index(self.finding.block, self.launch.grid)
         where = f"In {self.kernel}, block {block}"
         if outcome is Outcome.INTERRUPTED:

@@ -44,6 +44,7 @@ void on_signal(int signal, siginfo_t*, void* context) {
         launch->finding.signal = signal;
         // Sites hold return addresses, which point just past the instruction that they stand for.
         launch->finding.first = {current_thread, site_of(program_counter(context) + 1), 0};
+        launch->finding.second = {current_thread, site_of(0), 0};  // Its latest checked access.
         stop(signal == SIGINT ? INTERRUPTED : CRASHED);
     }
     if (signal == SIGINT) {
