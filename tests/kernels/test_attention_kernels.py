@@ -5,10 +5,12 @@ from tests.kernels.numbers import assert_rounded, ints
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import poisoned, random_bf16
 from tinyvllm.device import bf16, empty, to_device, to_host
+from tinyvllm.kernels.attention import attention
 from tinyvllm.kernels.decode_attention import decode_attention
 from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages
 from tinyvllm.kernels.prefill_attention import QUERY_TILE, prefill_attention
+from tinyvllm.kernels.split_qkv import split_qkv
 
 LAYOUTS = [(1, 1, 64, 16), (6, 2, 64, 5), (3, 1, 128, 16), (2, 2, 128, 1)]
 
@@ -66,6 +68,18 @@ def test_prefill(layout, scale, both_modes):
     qkv, pages, out, exact = scene.step(tokens)
     prefill_attention(out, qkv, scene.keys, scene.values, pages, ints([*tiles, len(tokens)]))
     assert_rounded(out, exact, slack=1e-4 * scale**2)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 5), (3, 70), (1, 1100)])
+@pytest.mark.parametrize("layout", LAYOUTS[1:3])
+def test_plain_attention(layout, queries, keys, both_modes):
+    heads, kv_heads, head_dim, _ = layout
+    host, qkv = random_bf16(keys, heads + 2 * kv_heads, head_dim, scale=3)
+    q, k, v = np.split(host, [heads, heads + kv_heads], axis=1)
+    parts, out = [poisoned(each.shape) for each in (q, k, v)], poisoned(q[-queries:].shape)
+    split_qkv(*parts, qkv)
+    attention(out, parts[0][-queries:], *parts[1:])
+    assert_rounded(out, oracle.attention(q[-queries:], k, v), slack=1e-3)
 
 
 def test_a_padding_row_writes_no_slot_and_attends_to_nothing(both_modes):

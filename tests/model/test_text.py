@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from jinja2.exceptions import SecurityError
 
 from tests import tiny
+from tests.llama_shaped import starting_with
 from tinyvllm import LLM
 from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.model.chat import ChatTemplate
@@ -48,14 +49,8 @@ def test_streaming_gives_what_decoding_gives(tokenizer, text):
 
 
 def test_a_template_that_writes_bos_itself_gets_one(real_folder, tmp_path):
-    spec = json.loads((real_folder / "tokenizer.json").read_text())
-    bos, text = "<|im_start|>", {"Sequence": {"id": "A", "type_id": 0}}
-    spec["post_processor"] = {
-        "type": "TemplateProcessing",
-        "single": [{"SpecialToken": {"id": bos, "type_id": 0}}, text],
-        "pair": [text, {"Sequence": {"id": "B", "type_id": 0}}],
-        "special_tokens": {bos: {"id": bos, "ids": [1], "tokens": [bos]}},
-    }
+    bos = "<|im_start|>"
+    spec = starting_with(json.loads((real_folder / "tokenizer.json").read_text()), bos, 1)
     tiny.write_config(tmp_path, vocab_size=49152)
     (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"bos_token": {"content": bos}}))

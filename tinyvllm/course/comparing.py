@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tinyvllm.device import Array, HostArray, bf16, current, to_device, to_host
+from tinyvllm.device import Array, HostArray, bf16, to_device, to_host
 from tinyvllm.device.arrays import Shape
 from tinyvllm.device.errors import Explained
 
@@ -45,14 +45,16 @@ def compare(
     `mistakes` maps advice to the result that calls for it. `unwritten` is the advice for
     elements that still hold poison.
     """
-    raw = to_host(found) if current().owns(found) else np.asarray(found)
+    on_gpu = type(found).__module__.startswith("cupy")  # NumPy can read the emulator's arrays.
+    raw = to_host(found) if on_gpu else np.asarray(found)
     right = np.asarray(wanted, np.float64)
     opening = f"With {case}, " if case else "Here, "
     if raw.dtype == object:
         raise Mistake(f"{opening}the result is {found!r:.60}, where numbers were expected.")
     if raw.shape != right.shape:
         raise Mistake(f"{opening}the result has shape {raw.shape}, and should have {right.shape}.")
-    values = raw.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        values = raw.astype(np.float64)
 
     def close_to(other: ArrayLike, leeway: float = 1) -> HostArray:
         other = np.asarray(other, np.float64)
@@ -66,10 +68,9 @@ def compare(
             f"{opening}{_tally(poison)} never written, first at {_first(poison)}. {unwritten}"
         )
     at = tuple(_first(wrong))
-    story = (
-        f"{opening}{_tally(wrong)} wrong. At {list(at)} there is {values[at]:.6g}, "
-        f"and there should be {right[at]:.6g}."
-    )
+    place = f"{_tally(wrong)} wrong. At {list(at)} there is" if at else "the result is"
+    digits = 6 if at else 11
+    story = f"{opening}{place} {values[at]:.{digits}g}, and it should be {right[at]:.{digits}g}."
     with np.errstate(all="ignore"):
         for advice, result in (mistakes or {}).items():
             suspect = np.asarray(result, np.float64)

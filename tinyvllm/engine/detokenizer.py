@@ -1,3 +1,4 @@
+# Promoted from notebooks/04_tokenization.ipynb.
 """Turns tokens into text as they arrive, without ever showing half a character."""
 
 from tinyvllm.model.tokenizer import Tokenizer

@@ -1,3 +1,4 @@
+# Promoted from notebooks/03_first_kernel.ipynb.
 """Adds one array to another."""
 
 import math

@@ -1,3 +1,4 @@
+# Promoted from notebooks/12_first_token.ipynb.
 """Picks the likeliest token."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+// Promoted from notebooks/12_first_token.ipynb.
 // Finds the highest score that any thread has seen, and says whose it is.
 #include "reduce_max.cuh"
 

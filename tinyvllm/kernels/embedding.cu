@@ -1,3 +1,4 @@
+// Promoted from notebooks/05_embeddings.ipynb.
 // out[token] = table[ids[token]], where a row is `chunks` groups of eight numbers.
 // One block per token. Neighbouring threads copy neighbouring chunks.
 #include "bf16x8.cuh"

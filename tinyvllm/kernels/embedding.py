@@ -1,3 +1,4 @@
+# Promoted from notebooks/05_embeddings.ipynb.
 """Looks up rows of a table."""
 
 import numpy as np

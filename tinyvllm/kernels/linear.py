@@ -1,3 +1,4 @@
+# Promoted from notebooks/07_matrix_products.ipynb.
 """The product of activations and a weight matrix, through cuBLAS."""
 
 from tinyvllm.device import Array, bf16, expect, gemm

@@ -1,3 +1,4 @@
+// Promoted from notebooks/09_softmax.ipynb.
 // The largest of the values that threads bring: the sums of reduce.cuh, with fmaxf in place of +.
 #include "reduce.cuh"
 

@@ -1,3 +1,4 @@
+// Promoted from notebooks/08_rope.ipynb.
 // Rotates the first `rotated` heads of each token of x (tokens, heads, head_dim), in place.
 // Pair p of a head is its elements p and p + head_dim / 2. It turns by position * frequencies[p].
 // One thread per pair: threadIdx.x picks the pair, y picks the head, and blockIdx.x the token.

@@ -1,3 +1,4 @@
+# Promoted from notebooks/08_rope.ipynb.
 """Writes each token's position into its queries and keys."""
 
 import math

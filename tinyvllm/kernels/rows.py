@@ -1,3 +1,4 @@
+# Promoted from notebooks/05_embeddings.ipynb.
 """How a block of threads shares out one row."""
 
 import math

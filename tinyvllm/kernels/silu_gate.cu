@@ -1,3 +1,4 @@
+// Promoted from notebooks/11_feed_forward.ipynb.
 // out = silu(gate) * up. A row of gate_up holds `chunks` chunks of gate, then as many of up.
 // One thread per chunk of the output. blockIdx.x picks the token, and blockIdx.y a part of its row.
 #include "bf16x8.cuh"

@@ -1,3 +1,4 @@
+# Promoted from notebooks/11_feed_forward.ipynb.
 """The step between the feed-forward network's matrix products."""
 
 import math

@@ -1,3 +1,4 @@
+# Promoted from notebooks/12_first_token.ipynb.
 """The arrays that a forward pass writes."""
 
 from typing import NamedTuple

@@ -1,3 +1,4 @@
+# Promoted from notebooks/04_tokenization.ipynb.
 """Turns a conversation into the one text that the model was trained to continue."""
 
 from collections.abc import Mapping, Sequence

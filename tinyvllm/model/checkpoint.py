@@ -1,3 +1,4 @@
+# Promoted from notebooks/01_safetensors.ipynb.
 """A model's tensors, by name, wherever in its safetensors files they are."""
 
 from pathlib import Path

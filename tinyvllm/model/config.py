@@ -1,3 +1,4 @@
+# Promoted from notebooks/01_safetensors.ipynb.
 """The handful of numbers that decide a Llama's shape."""
 
 from dataclasses import dataclass

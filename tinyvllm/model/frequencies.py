@@ -1,3 +1,4 @@
+# Promoted from notebooks/08_rope.ipynb.
 """How fast each pair of a head turns under RoPE."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# Promoted from notebooks/12_first_token.ipynb.
 """The forward pass: token ids in, logits out."""
 
 from collections.abc import Callable

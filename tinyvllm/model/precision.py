@@ -1,3 +1,4 @@
+# Promoted from notebooks/02_floating_point.ipynb.
 """Brings numbers into the format in which the engine stores them."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# Promoted from notebooks/01_safetensors.ipynb.
 """Every tensor of a Llama, worked out from its config."""
 
 from tinyvllm.model.config import ModelConfig

@@ -1,3 +1,4 @@
+# Promoted from notebooks/04_tokenization.ipynb.
 """Text to token ids, and back."""
 
 from pathlib import Path

@@ -1,3 +1,4 @@
+# Promoted from notebooks/12_first_token.ipynb.
 """A checkpoint's tensors on the device, arranged for the forward pass."""
 
 from typing import NamedTuple, Protocol

@@ -1,0 +1,107 @@
+"""Notebook 01: safetensors and your model."""
+
+import dataclasses
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import save
+
+from tinyvllm.bench.workloads import LLAMA_SHAPE
+from tinyvllm.course.comparing import Mistake, compare, require
+from tinyvllm.course.exercises import Exercise
+from tinyvllm.device import HostArray, bf16
+from tinyvllm.model.config import ModelConfig, read_config
+from tinyvllm.model.shapes import tensor_shapes
+
+
+def _example() -> tuple[dict[str, HostArray], bytes]:
+    random = np.random.default_rng(0)
+    shapes = {"a": (3, 5), "b": (400, 64), "c": (7,), "d": (5, 3)}
+    tensors = {name: random.standard_normal(shape).astype(bf16) for name, shape in shapes.items()}
+    return tensors, save(tensors)
+
+
+def _as_found(content: bytes, start: int, like: HostArray, dtype: Any = bf16) -> HostArray:
+    """What a reader gets who starts at this byte, padded with zeros where the file ends."""
+    raw = content[start : start + like.nbytes].ljust(like.nbytes, b"\0")
+    with np.errstate(invalid="ignore"):
+        return np.frombuffer(raw, dtype).reshape(like.shape).astype(np.float64)
+
+
+def check_read_tensor(read_tensor: Callable[[bytes, str], HostArray]) -> None:
+    tensors, content = _example()
+    header = int.from_bytes(content[:8], "little")
+    for name, tensor in tensors.items():
+        try:
+            found = read_tensor(content, name)
+        except UnicodeDecodeError as error:
+            raise Mistake(
+                "What you parsed as JSON runs on into the tensors. The header starts at byte 8, "
+                "and its length is little-endian."
+            ) from error
+        require(
+            np.shape(found) != (tensor.size,) or tensor.ndim == 1, "Reshape it: it is still flat."
+        )
+        start = content.index(tensor.tobytes())
+        mistakes = {
+            "data_offsets count from the end of the header, not from the start of the file.": (
+                _as_found(content, start - 8 - header, tensor)
+            ),
+            "You are 8 bytes early: the header's length comes before the header.": (
+                _as_found(content, start - 8, tensor)
+            ),
+            "Those are the right bytes read as float16, which is another format than bf16.": (
+                _as_found(content, start, tensor, np.float16)
+            ),
+        }
+        compare(found, tensor, f"tensor {name!r}", relative=0, absolute=0, mistakes=mistakes)
+
+
+def check_count(count_parameters: Callable[[ModelConfig], int]) -> None:
+    llama = read_config(LLAMA_SHAPE)
+    for kv_heads, tied in [(32, False), (8, False), (32, True), (8, True)]:
+        config = dataclasses.replace(llama, kv_heads=kv_heads, tied_head=tied)
+        wanted = sum(map(math.prod, tensor_shapes(config).values()))
+        table = config.vocab_size * config.hidden_size
+        narrower = 2 * (32 - kv_heads) * config.head_dim * config.hidden_size * config.layers
+        mistakes = {
+            "The excess is one embedding table. A tied head is not stored again.": wanted + table,
+            "One embedding table is missing: this model's head is not tied.": wanted - table,
+            "The excess is in k_proj and v_proj. How many heads do they have?": wanted + narrower,
+        }
+        case = f"kv_heads={kv_heads} and tied_head={tied}"
+        compare(count_parameters(config), wanted, case, relative=0, mistakes=mistakes)
+
+
+class _CountingFile(io.BytesIO):
+    bytes_read = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = super().read(size)
+        self.bytes_read += len(content)
+        return content
+
+
+def check_read_row(read_row: Callable[[io.BytesIO, str, int], HostArray]) -> None:
+    tensors, content = _example()
+    for name, row in [("b", 0), ("b", 2), ("b", 399), ("d", 4)]:
+        file, tensor = _CountingFile(content), tensors[name]
+        start = content.index(tensor.tobytes())
+        too_early = _as_found(content, start + row * tensor.shape[1], tensor[row])
+        mistakes = {"You skipped one byte for each number, and a bf16 has two.": too_early}
+        found = read_row(file, name, row)
+        compare(found, tensor[row], f"row {row} of {name!r}", relative=0, mistakes=mistakes)
+        require(
+            file.bytes_read < 1000,
+            f"The row is right, but you read {file.bytes_read:,} bytes for it. Use file.seek.",
+        )
+
+
+EXERCISES = {
+    "rebuild": Exercise("Read a tensor", check_read_tensor),
+    "debug": Exercise("Count the parameters", check_count),
+    "transfer": Exercise("Read one row", check_read_row),
+}

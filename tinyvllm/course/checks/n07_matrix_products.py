@@ -1,0 +1,94 @@
+"""Notebook 07: matrix products."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tinyvllm.course.comparing import Mistake, compare, poisoned, random_bf16, require
+from tinyvllm.course.exercises import Exercise
+from tinyvllm.device import Array, HostArray, Kernel, bf16, traced
+
+TILE = 16
+
+
+def _usual_mistakes(x: HostArray, weight: HostArray) -> dict[str, HostArray]:
+    mistakes = {}
+    if weight.shape[0] == weight.shape[1]:
+        mistakes["That is x @ weight. A weight is (outputs, inputs): you need x @ weight.T."] = (
+            x @ weight
+        )
+    if len(x) == len(weight):
+        mistakes["That is the transpose of the right result."] = weight @ x.T
+    return mistakes
+
+
+def check_tiled(tiled: Kernel) -> None:
+    for tokens, inputs, outputs in [(16, 16, 16), (32, 48, 16), (16, 40, 16), (5, 70, 21)]:
+        (x, rows), (weight, matrix) = (
+            random_bf16(tokens, inputs),
+            random_bf16(outputs, inputs, seed=1),
+        )
+        out, blocks = (
+            poisoned((tokens, outputs)),
+            (math.ceil(outputs / TILE), math.ceil(tokens / TILE)),
+        )
+        with traced() as trace:
+            tiled[blocks, (TILE, TILE)](out, rows, matrix, tokens, inputs, outputs)
+        whole, last = inputs // TILE * TILE, (inputs - 1) // TILE * TILE
+        mistakes = _usual_mistakes(x, weight) | {
+            "The last, partly filled tile is left out.": x[:, :whole] @ weight[:, :whole].T,
+            "That is the last tile alone: the sum must carry over.": x[:, last:]
+            @ weight[:, last:].T,
+        }
+        case = f"{tokens} tokens, {inputs} inputs and {outputs} outputs"
+        compare(out, x @ weight.T, case, absolute=1e-4, mistakes=mistakes)
+        loads = np.count_nonzero(~trace.accesses(writes=False)["shared"])
+        require(
+            loads <= math.prod(blocks) * 2 * TILE * (inputs + TILE),
+            f"The numbers are right, but they took {loads:,} loads from global memory. A block "
+            "should load each number once, and then use it from shared memory.",
+        )
+
+
+def check_linear(linear: Callable[[Array, Array, Array], None]) -> None:
+    for tokens, inputs, outputs in [(8, 8, 8), (3, 8, 8), (3, 16, 8), (5, 8, 24)]:
+        (x, rows), (weight, matrix) = (
+            random_bf16(tokens, inputs),
+            random_bf16(outputs, inputs, seed=1),
+        )
+        out, case = poisoned((tokens, outputs)), f"x {x.shape} and weight {weight.shape}"
+        try:
+            linear(out, rows, matrix)
+        except ValueError as error:
+            raise Mistake(
+                f"With {case}, gemm refused: {error}. A leading dimension is the length of a row "
+                "of the array as NumPy sees it."
+            ) from error
+        compare(out, x @ weight.T, case, absolute=1e-4, mistakes=_usual_mistakes(x, weight))
+
+
+def check_matvec(matvec: Kernel) -> None:
+    for inputs, outputs in [(256, 4), (576, 9), (8, 1), (8200, 2)]:
+        (x, vector), (weight, matrix) = random_bf16(inputs), random_bf16(outputs, inputs)
+        out = poisoned(outputs)
+        with traced() as trace:
+            matvec[outputs, 32](out, vector, matrix, inputs // 8)
+        first_lane = np.arange(inputs) // 8 % 32 == 0
+        mistakes = {
+            "That is lane 0's share alone. Add up the lanes.": weight @ (x * first_lane),
+            "That is the first 32 chunks alone. A row can be longer.": weight[:, :256] @ x[:256],
+        }
+        compare(out, weight @ x, f"a weight of {weight.shape}", absolute=1e-3, mistakes=mistakes)
+    require(
+        trace.requests(writes=False) <= 3 * weight.size * bf16.itemsize / 512,
+        "The numbers are right, but the loads are many and small. Let lane k take chunks k, "
+        "k + 32 and so on, and copy each whole chunk into a variable before you use it.",
+    )
+
+
+EXERCISES = {
+    "rebuild": Exercise("Rebuild the tiled product", check_tiled),
+    "debug": Exercise("Mend the cuBLAS call", check_linear),
+    "transfer": Exercise("One token", check_matvec),
+}

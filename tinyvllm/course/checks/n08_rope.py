@@ -1,0 +1,80 @@
+"""Notebook 08: RoPE."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tinyvllm.course import oracle
+from tinyvllm.course.comparing import compare, random_bf16
+from tinyvllm.course.exercises import Exercise
+from tinyvllm.device import HostArray, to_device
+from tinyvllm.kernels.rope import rope
+
+
+def _frequencies(head_dim: int) -> HostArray:
+    return (1e4 ** -np.linspace(0, 1, head_dim // 2, endpoint=False)).astype(np.float32)
+
+
+def _neighbours_first(head_dim: int) -> HostArray:
+    return np.arange(head_dim).reshape(-1, 2).T.ravel()
+
+
+def _rotate_neighbours(x: HostArray, angles: HostArray) -> HostArray:
+    order = _neighbours_first(x.shape[-1])
+    return oracle.rotate(x[..., order], angles)[..., np.argsort(order)]
+
+
+def check_rope() -> None:
+    cases = [([0, 1, 2], 4, 4, 64), ([7, 0, 300], 4, 4, 64), ([5, 9], 7, 5, 128), ([3], 3, 2, 64)]
+    for positions, heads, rotated, head_dim in cases:
+        frequencies = _frequencies(head_dim)
+        x, on_device = random_bf16(len(positions), heads, head_dim)
+        rope(on_device, to_device(positions, np.int32), to_device(frequencies), rotated)
+
+        angles = np.outer(np.array(positions, np.float32), frequencies).astype(np.float64)
+        turned = oracle.rotate(x, angles)
+        (new_first, _), (_, second) = np.split(turned, 2, axis=-1), np.split(x, 2, axis=-1)
+        late_second = new_first * np.sin(angles)[:, None] + second * np.cos(angles)[:, None]
+        in_batch = np.outer(np.arange(len(positions)), frequencies)
+        versions = {
+            "That is the other pairing, of neighbours. Pair p with p + head_dim / 2.": (
+                _rotate_neighbours(x, angles)
+            ),
+            "The pairs turn the wrong way. Check which sine has the minus.": oracle.rotate(
+                x, -angles
+            ),
+            "You used the token's place in the batch. Its position is positions[token].": (
+                oracle.rotate(x, in_batch)
+            ),
+            "The second number was made from the new first one. Read both before you write.": (
+                np.concatenate([new_first, late_second], axis=-1)
+            ),
+        }
+        applies = (np.arange(heads) < rotated)[:, None]
+        mistakes = {advice: np.where(applies, each, x) for advice, each in versions.items()}
+        mistakes["Heads from `rotated` on are values, and must be left alone."] = turned
+        case = f"positions {positions} and {rotated} of {heads} heads to rotate"
+        compare(on_device, np.where(applies, turned, x), case, absolute=6e-3, mistakes=mistakes)
+
+
+def check_conversion(to_halves: Callable[[HostArray, int], HostArray]) -> None:
+    for heads, head_dim in [(1, 8), (3, 8), (2, 64)]:
+        weight = np.random.default_rng(0).standard_normal((heads * head_dim, 5))
+        by_head, order = weight.reshape(heads, head_dim, 5), _neighbours_first(head_dim)
+        mistakes = {
+            "That is the conversion in the other direction.": (
+                by_head[:, np.argsort(order)].reshape(weight.shape)
+            ),
+            "Rows have moved from one head to another. Reorder within each head.": (
+                weight[_neighbours_first(len(weight))]
+            ),
+        }
+        wanted, case = by_head[:, order].reshape(weight.shape), f"{heads} heads of {head_dim}"
+        compare(to_halves(weight.copy(), head_dim), wanted, case, relative=0, mistakes=mistakes)
+
+
+EXERCISES = {
+    "rebuild": Exercise("Rebuild RoPE", check_rope, "rope.cu", is_kept=True),
+    "debug": Exercise("Mend the port", check_rope, "rope.cu"),
+    "transfer": Exercise("Convert the weights", check_conversion),
+}
