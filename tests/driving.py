@@ -12,7 +12,8 @@ from tinyvllm import LLM, SamplingParams
 from tinyvllm.course.oracle import run_oracle
 from tinyvllm.device import to_host
 from tinyvllm.engine.batch import flatten
-from tinyvllm.engine.request import Chunk, Request
+from tinyvllm.engine.chunk import Chunk
+from tinyvllm.engine.request import Request
 from tinyvllm.model.checkpoint import Checkpoint
 
 ROOT = Path(__file__).parent.parent
@@ -47,9 +48,7 @@ def all_logits(llm, ids, chunk_sizes):
         if size == 1:
             runner.run(chunks)
         else:
-            batch = flatten(chunks)._replace(output_rows=array("i", range(size)))
-            runner.send(batch)
-            runner.forward(batch)
+            runner.execute(flatten(chunks)._replace(output_rows=array("i", range(size))))
         rows.append(to_host(runner.buffers.logits[:size]))
     pool.release(request)
     return np.concatenate(rows)

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from safetensors.numpy import save_file
 
-from tinyvllm.bench.workloads import LLAMA_SHAPE
 from tinyvllm.model.config import read_config
-from tinyvllm.model.dummy import RandomCheckpoint
+from tinyvllm.model.dummy import LLAMA_SHAPE, RandomCheckpoint
 from tinyvllm.model.hub import DEFAULT_MODEL, find_model
 from tinyvllm.model.shapes import tensor_shapes
 

@@ -4,11 +4,13 @@ import pytest
 
 from tests.driving import tiny_llm
 from tinyvllm.bench import limits
-from tinyvllm.bench.workloads import LLAMA_SHAPE, WORKLOADS, Workload, decode_rate, time_workload
+from tinyvllm.bench.rates import REFERENCE_RATES, measure_rates
+from tinyvllm.bench.workloads import WORKLOADS, Workload, decode_rate, time_workload
 from tinyvllm.commands.bench import table_row
 from tinyvllm.model.config import read_config
+from tinyvllm.model.dummy import LLAMA_SHAPE
 
-H100 = limits.REFERENCE_RATES["NVIDIA H100 80GB HBM3"]
+H100 = REFERENCE_RATES["NVIDIA H100 80GB HBM3"]
 
 
 def test_the_throughput_workload_is_the_published_one():
@@ -53,7 +55,7 @@ def test_rows(tiny_folder):
 
 @pytest.mark.gpu
 def test_measured_rates_are_those_of_some_gpu():
-    rates = limits.measure_rates()
+    rates = measure_rates()
     print(rates)
     assert 1e12 < rates.operations < 1e16
     assert 1e11 < rates.bytes < 2e13

@@ -42,6 +42,11 @@ def test_bf16_rounds_as_ml_dtypes_does():
     [
         ("__global__ void f(int* x) {\n\n    x[0] = oops;\n}", r"mine.cu, line 3:  x\[0\] = oops;"),
         ("\n#include <cstdint>\n", r"(?s)without system headers.*line 2"),
+        ("__global__ void f(float* x) { x[0] = x[1]**2; }", r"C has no \*\*"),
+        ("__global__ void f(bf16* x) { bf16 y = x[0] + x[1]; }", "Keep a result in a float"),
+        ("__global__ void f(float* x) { x[0][1] = 0; }", "one dimension"),
+        ("__global__ void f(int* x) {\n# mine\n}", "starts with //"),
+        ("__global__ void f(int* x) {\nint i = x[0] // 2;\nif (i) x[0] = 1;\n}", "line before"),
         ('#include "absent.cuh"', "no header named"),
         ("template <int N> __global__ void f(int* x) {}", "is a template"),
         ("__global__ void f(float3 x) {}", "cannot be passed from Python"),

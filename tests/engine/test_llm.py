@@ -6,7 +6,7 @@ from tests.tiny import VOCAB, random_ids
 from tinyvllm import LLM, SamplingParams
 from tinyvllm.device import DeviceError, current
 from tinyvllm.engine import core
-from tinyvllm.model.paged_cache import kv_bytes_per_token
+from tinyvllm.model.cache import kv_bytes_per_token
 
 
 @pytest.fixture(scope="module")

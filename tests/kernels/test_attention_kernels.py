@@ -7,9 +7,11 @@ from tinyvllm.course.comparing import poisoned, random_bf16
 from tinyvllm.device import bf16, empty, to_device, to_host
 from tinyvllm.kernels.attention import attention
 from tinyvllm.kernels.decode_attention import decode_attention
+from tinyvllm.kernels.flash_attention import QUERY_TILE, flash_attention
 from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages
-from tinyvllm.kernels.prefill_attention import QUERY_TILE, prefill_attention
+from tinyvllm.kernels.prefill_attention import prefill_attention
+from tinyvllm.kernels.seat_attention import seat_attention
 from tinyvllm.kernels.split_qkv import split_qkv
 
 LAYOUTS = [(1, 1, 64, 16), (6, 2, 64, 5), (3, 1, 128, 16), (2, 2, 128, 1)]
@@ -72,14 +74,27 @@ def test_prefill(layout, scale, both_modes):
 
 @pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 5), (3, 70), (1, 1100)])
 @pytest.mark.parametrize("layout", LAYOUTS[1:3])
-def test_plain_attention(layout, queries, keys, both_modes):
+@pytest.mark.parametrize("attend", [attention, flash_attention])
+def test_contiguous_attention(attend, layout, queries, keys, both_modes):
     heads, kv_heads, head_dim, _ = layout
     host, qkv = random_bf16(keys, heads + 2 * kv_heads, head_dim, scale=3)
     q, k, v = np.split(host, [heads, heads + kv_heads], axis=1)
     parts, out = [poisoned(each.shape) for each in (q, k, v)], poisoned(q[-queries:].shape)
     split_qkv(*parts, qkv)
-    attention(out, parts[0][-queries:], *parts[1:])
+    attend(out, parts[0][-queries:], *parts[1:])
     assert_rounded(out, oracle.attention(q[-queries:], k, v), slack=1e-3)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[1:3])
+def test_seat_attention(layout, both_modes):
+    scene = Scene(layout, [3, 135])
+    keys, values = (poisoned((2, 140, *layout[1:3])) for _ in range(2))
+    first = [(0, 0), (0, 1), *((1, position) for position in range(134))]
+    for tokens in (first, [(1, 134), (0, -1), (0, 2)]):
+        qkv, pages, out, exact = scene.step(tokens)
+        seat_attention(out, qkv, keys, values, ints([seat for seat, _ in tokens]), pages.positions)
+        exact[[position < 0 for _, position in tokens]] = 0
+        assert_rounded(out, exact, slack=1e-4)
 
 
 def test_a_padding_row_writes_no_slot_and_attends_to_nothing(both_modes):

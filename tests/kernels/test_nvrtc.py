@@ -14,12 +14,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no N
 @pytest.mark.parametrize("sm", [75, 80, 90, 120])
 @pytest.mark.parametrize("name", sorted(file.name for file in loader.FOLDER.glob("*.cu")))
 def test_compiles(name, sm):
-    for head_dim in (64, 128) if "paging.cuh" in loader.read(name) else (64,):
+    for head_dim in (64, 128):
         sizes = {"HEADS": 32, "KV_HEADS": 8, "HEAD_DIM": head_dim, "BLOCK_SIZE": 16}
         module = loader.load(name, THREADS=256, **sizes)
         cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, sm)
         assert cubin.read_bytes().startswith(b"\x7fELF")
-        assert name.removesuffix(".cu") in symbols
+        assert len(symbols) == loader.read(name).count("__global__")
 
 
 def test_an_error_points_at_the_line_as_written():

@@ -5,10 +5,10 @@ import pytest
 
 from tests import tiny
 from tests.driving import all_logits, tiny_llm
-from tinyvllm.bench.workloads import LLAMA_SHAPE
 from tinyvllm.course.oracle import run_oracle
 from tinyvllm.model.checkpoint import Checkpoint
 from tinyvllm.model.config import read_config
+from tinyvllm.model.dummy import LLAMA_SHAPE
 from tinyvllm.model.frequencies import rope_frequencies
 
 

@@ -14,7 +14,7 @@ from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 import tinyvllm
 from tests import tiny
-from tinyvllm.bench.workloads import LLAMA_SHAPE
+from tinyvllm.model.dummy import LLAMA_SHAPE
 from tinyvllm.model.hub import DEFAULT_MODEL, find_model
 
 HERE = Path(__file__).parent

@@ -4,13 +4,11 @@ import random
 import statistics
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from tinyvllm import LLM, SamplingParams
 
-LLAMA_SHAPE = Path(__file__).with_name("llama-3.2-1b")
 MAX_MODEL_LEN = 16384
 _HIGHEST_ID = 10000
 

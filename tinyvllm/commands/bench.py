@@ -5,9 +5,9 @@ import sys
 from argparse import Namespace
 
 from tinyvllm import LLM
-from tinyvllm.bench.limits import Rates, card_rates, limit_seconds
+from tinyvllm.bench.limits import limit_seconds
+from tinyvllm.bench.rates import Rates, card_rates
 from tinyvllm.bench.workloads import (
-    LLAMA_SHAPE,
     MAX_MODEL_LEN,
     WORKLOADS,
     Workload,
@@ -16,6 +16,7 @@ from tinyvllm.bench.workloads import (
 )
 from tinyvllm.device import current
 from tinyvllm.model.config import read_config
+from tinyvllm.model.dummy import LLAMA_SHAPE
 from tinyvllm.model.hub import chosen_model, find_model
 
 

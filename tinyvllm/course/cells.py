@@ -14,7 +14,7 @@ HEADER = re.compile(r"(?:#|//) Promoted from notebooks/(\S+\.ipynb)\.\n")
 
 _PATHS = {
     "cuda": (r"kernels/\w+\.cuh?", "kernels/name.cu or kernels/name.cuh"),
-    "module": (r"((kernels|model|engine)/[a-z]\w*|llm)\.py", "such as kernels/name.py"),
+    "module": (r"((kernels|model|engine|stages)/[a-z]\w*|llm)\.py", "such as kernels/name.py"),
 }
 
 

@@ -163,3 +163,52 @@ def tiles(count: int = 4, row: int = 1, column: int = 2) -> None:
             )
     axes.text(count + 1, count / 2 + 1.4, "from", ha="center")
     axes.text(2 * count + 3, count / 2 + 1.4, "and", ha="center")
+
+
+def paging(table: Sequence[int], tokens: int, block_size: int, num_blocks: int) -> None:
+    """One request's positions, and the slots of the pool that hold them."""
+    width = num_blocks * (block_size + 0.5)
+    axes = canvas(
+        width, 7, f"A request of {tokens} tokens, with the block table {list(table)}", 2.6
+    )
+    left = (width - len(table) * (block_size + 0.5)) / 2
+    axes.text(left - 0.5, 1.3, "positions", ha="right", va="center")
+    for block, offset in np.ndindex(num_blocks, block_size):
+        x = block * (block_size + 0.5)
+        box(axes, x + offset, 4.6, (1, 1.2), "", "0.8")
+        if offset == 0:
+            axes.text(x + block_size / 2, 6.6, f"block {block}", ha="center", fontsize=9)
+    for position in range(tokens):
+        index, offset = divmod(position, block_size)
+        above, below = left + index * (block_size + 0.5), table[index] * (block_size + 0.5)
+        for x, y in [(above, 0.7), (below, 4.6)]:
+            box(axes, x + offset, y, (1, 1.2), str(position), (BLUE, RED, GREEN)[index % 3])
+        if offset == 0:
+            arrow(axes, (above + 1, 1.9), (below + 1, 4.6))
+
+
+def teams(table: Sequence[int], tokens: int, block_size: int, teams: int) -> None:
+    """The keys that each team of a decode takes, and the merge of their results."""
+    rounds = -(-tokens // teams)
+    axes = canvas(
+        2 * rounds + 6, teams, f"{teams} teams share {tokens} keys. The table is {list(table)}", 2.6
+    )
+    for position in range(tokens):
+        turn, team = divmod(position, teams)
+        index, offset = divmod(position, block_size)
+        text = f"key {position}\nblock {table[index]}, slot {offset}"
+        box(axes, 2 * turn, team + 0.1, (1.9, 0.8), text, (BLUE, RED, GREEN)[index % 3], 8)
+    for team in range(teams):
+        axes.text(-0.15, team + 0.5, f"team {team}", ha="right", va="center")
+        box(axes, 2 * rounds + 0.3, team + 0.1, (2.4, 0.8), "largest, total, sum", AMBER, 8)
+        arrow(axes, (2 * rounds + 2.7, team + 0.5), (2 * rounds + 4.2, teams / 2))
+    box(axes, 2 * rounds + 4.2, teams / 2 - 0.4, (1.7, 0.8), "merge", AMBER)
+
+
+def side_by_side(titles: tuple[str, str], layers: Sequence[tuple[str | None, str]]) -> None:
+    axes = canvas(100, len(layers) + 1, "", 0.38 * len(layers) + 0.4)
+    for column, (title, colour) in enumerate(zip(titles, (BLUE, AMBER), strict=True)):
+        axes.text(24 + 52 * column, 0.6, title, ha="center", fontsize=11)
+        for row, names in enumerate(layers):
+            if name := names[column]:
+                box(axes, 52 * column, row + 1, (48, 0.8), name, colour)

@@ -2,18 +2,20 @@
 
 import importlib
 import pkgutil
+import re
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tinyvllm.course import checks, progress
 from tinyvllm.course.comparing import Mistake
-from tinyvllm.course.layout import PACKAGE, CourseError
+from tinyvllm.course.layout import CourseError
 from tinyvllm.course.placeholder import Placeholder
 from tinyvllm.device import CompileError, Kernel, KernelError, checked, current
 from tinyvllm.kernels import loader
 
 MARKS = {"passed": "✓", "failed": "✗", "unfilled": "○"}
+_CELL = re.compile(r"ipykernel_\d+|<ipython-input")  # How IPython names the file of a cell.
 
 
 class Exercise(NamedTuple):
@@ -68,11 +70,10 @@ def judge(exercise: Exercise, answer: Any) -> tuple[str, str]:
     except NotImplementedError:
         return "unfilled", "not filled in yet. Write your answer, run its cell, then run this one."
     except (Mistake, KernelError, CompileError) as error:
-        return "failed", f"not yet.\n{error}"
+        return "failed", f"not yet.\n{error}".replace(f"  {exercise.replaces},", "  cell,")
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [each for each in frames if "site-packages" not in each.filename]
-        lines = [each.line for each in theirs if not each.filename.startswith(str(PACKAGE))]
+        lines = [each.line for each in frames if _CELL.search(each.filename)]
         where = f"\n  {lines[-1]}" if lines else ""
         return "failed", f"not yet.\nRunning it raised {type(error).__name__}: {error}{where}"
     return "passed", "passed."

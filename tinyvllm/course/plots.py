@@ -17,9 +17,11 @@ def panels(count: int, height: float = 3.2, **options: Any) -> list[Axes]:
     return list(plt.subplots(1, count, figsize=(8, height), squeeze=False, **options)[1][0])
 
 
-def bars(values: Mapping[str, float], unit: str, title: str, axes: Axes | None = None) -> None:
+def bars(
+    values: Mapping[str, float], unit: str, title: str, axes: Axes | None = None, log: bool = False
+) -> None:
     axes = axes or panels(1, 1.1 + 0.35 * len(values))[0]
-    drawn = axes.barh(list(values), list(values.values()), height=0.65)
+    drawn = axes.barh(list(values), list(values.values()), height=0.65, log=log)
     axes.bar_label(drawn, [_figure(value) for value in values.values()], padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.2)
@@ -48,6 +50,9 @@ def lines(
     for name, y in series.items():
         axes.plot(np.asarray(x), np.asarray(y), label=name, marker=marker, markersize=4)
     axes.set(**labels)
+    if labels.get("xscale") == "log" and np.size(x) < 8:
+        axes.set_xticks(np.asarray(x), [f"{each:,}" for each in np.asarray(x)])
+        axes.set_xticks([], minor=True)
     if len(series) > 1:
         axes.legend()
 

@@ -55,7 +55,7 @@ def warp_request(trace: Trace, array: str, title: str, axes: Axes, span: int) ->
         left = sector * SECTOR_BYTES
         axes.axvspan(left, left + SECTOR_BYTES, color=RED, alpha=0.15 + sector % 2 / 7, linewidth=0)
     axes.barh(first["thread"] % 32, first["bytes"], 1, left=starts, edgecolor=BLUE, linewidth=0.8)
-    axes.set(xlim=(0, span), ylim=(32, -1), xlabel=f"byte of {array}", ylabel="lane")
+    axes.set(xlim=(0, span), ylim=(32, -1), xlabel="byte of the row", ylabel="lane")
     axes.set_title(f"{title}\n{first['bytes'].sum()} bytes wanted, {len(sectors)} sectors moved")
 
 

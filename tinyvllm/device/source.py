@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tinyvllm.device.errors import CompileError
+from tinyvllm.device.hints import hint_for
 
 PRELUDE = Path(__file__).with_name("prelude.cuh")
 
@@ -69,11 +70,15 @@ class Source:
     def explain(self, log: str) -> CompileError:
         """Turn a compiler's log into its first few errors, each beside the line that caused it."""
         errors = [
-            f"{match['message']}\n{self.quote(match['file'], int(match['line']))}"
+            self._explain_one(match["message"], match["file"], int(match["line"]))
             for match in _DIAGNOSTIC.finditer(log)
             if match["file"] in self.files
         ]
         return CompileError("\n".join(errors[:3]) or log.strip(), log)
+
+    def _explain_one(self, message: str, file: str, line: int) -> str:
+        quoted = self.quote(file, line)
+        return f"{message}\n{quoted}{hint_for(message, blank_comments(quoted))}"
 
 
 def _quote(file: str, line: int, text: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tinyvllm.engine.block_pool import BlockPool
 from tinyvllm.engine.core import Engine
+from tinyvllm.engine.graphs import GraphRunner
 from tinyvllm.engine.options import Options
 from tinyvllm.engine.prefix_cache import PrefixCachingPool
 from tinyvllm.engine.runner import Runner
@@ -36,6 +37,7 @@ def build_engine(folder: Path, options: Options) -> Engine:
     pool = kind(num_blocks, options.block_size)
     cache = PagedCache(config, num_blocks, options.block_size)
     max_table = min(num_blocks, pool.blocks_for(max_model_len))
-    runner = Runner(Llama(checkpoint), cache, buffers, max_table, options.enforce_eager)
+    runs = Runner if options.enforce_eager else GraphRunner
+    runner = runs(Llama(checkpoint), cache, buffers, max_table)
     scheduler = Scheduler(pool, max_requests, budget)
     return Engine(scheduler, runner, tokenizer, max_model_len, options.seed)

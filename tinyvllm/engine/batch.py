@@ -1,10 +1,11 @@
+# Promoted from notebooks/20_paged_attention.ipynb.
 """Lays the chunks of a step end to end, as the flat arrays that the kernels read."""
 
 from array import array
 from typing import Generic, NamedTuple, TypeVar
 
-from tinyvllm.engine.request import Chunk
-from tinyvllm.kernels.prefill_attention import QUERY_TILE
+from tinyvllm.engine.chunk import Chunk
+from tinyvllm.kernels.flash_attention import QUERY_TILE
 
 Ints = TypeVar("Ints")
 
@@ -33,13 +34,3 @@ def flatten(chunks: list[Chunk]) -> "Batch[array[int]]":
             batch.tile_starts.extend(range(row, row + count, QUERY_TILE))
     batch.tile_starts.append(len(batch.ids))
     return batch
-
-
-def pad(batch: "Batch[array[int]]", size: int) -> None:
-    """Fill a batch of decodes up to `size` tokens and outputs, with rows that touch no cache."""
-    missing = size - len(batch.ids)
-    batch.ids.extend([0] * missing)
-    batch.positions.extend([-1] * missing)
-    batch.table_starts.extend([0] * missing)
-    batch.output_rows.extend([0] * (size - len(batch.output_rows)))
-    batch.tile_starts[0] = size

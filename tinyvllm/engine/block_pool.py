@@ -1,3 +1,4 @@
+# Promoted from notebooks/19_paged_cache.ipynb.
 """Hands out the blocks of the KV cache. It deals in block numbers, and never sees the device."""
 
 import math

@@ -6,8 +6,9 @@ import itertools
 import random
 from collections.abc import Sequence
 
+from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.detokenizer import Detokenizer
-from tinyvllm.engine.request import Chunk, Request
+from tinyvllm.engine.request import Request
 from tinyvllm.engine.runner import Runner
 from tinyvllm.engine.sampler import choose_tokens
 from tinyvllm.engine.sampling_params import SamplingParams

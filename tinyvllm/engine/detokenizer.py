@@ -13,7 +13,8 @@ class Detokenizer:
         self.tokenizer, self.skip_special_tokens = tokenizer, skip_special_tokens
         # Some tokenizers drop the space at the start of whatever they decode. So new tokens are
         # decoded behind some that have been shown, and only the difference is kept.
-        self.shown, self.held = prompt_ids[-4:], list[int]()
+        self.shown = prompt_ids[-4:]
+        self.held: list[int] = []
 
     def push(self, token: int) -> str:
         """The text that this token completes, which may be none."""

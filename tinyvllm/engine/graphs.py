@@ -1,10 +1,38 @@
-"""Replays a decode step's hundreds of launches as one."""
+"""A runner that replays a decode step's hundreds of launches as one CUDA graph."""
 
 import math
+from array import array
 from collections.abc import Callable
 
 from tinyvllm.device import capture
+from tinyvllm.engine.batch import Batch
+from tinyvllm.engine.runner import Runner
 from tinyvllm.kernels import loader
+from tinyvllm.model.activations import Activations
+from tinyvllm.model.llama import Llama
+from tinyvllm.model.paged_cache import PagedCache
+
+
+class GraphRunner(Runner):
+    def __init__(
+        self, model: Llama, cache: PagedCache, buffers: Activations, max_table: int
+    ) -> None:
+        super().__init__(model, cache, buffers, max_table)
+        self.replays: dict[tuple[int, int], Callable[[], None]] = {}
+
+    def execute(self, batch: "Batch[array[int]]") -> None:
+        if len(batch.tile_starts) > 1:  # Prompts come in too many shapes to keep a graph for each.
+            super().execute(batch)
+            return
+        size = min(graph_size(len(batch.ids)), len(self.buffers.logits))
+        pad(batch, size)
+        key = (size, loader.revision())  # A kernel that has been promoted since needs new graphs.
+        if key in self.replays:
+            self.send(batch)
+            self.replays[key]()
+        else:
+            super().execute(batch)  # This compiles the kernels, which a capture could not.
+            self.replays[key] = capture(lambda: self.forward(batch))
 
 
 def graph_size(tokens: int) -> int:
@@ -12,15 +40,11 @@ def graph_size(tokens: int) -> int:
     return 1 << (tokens - 1).bit_length() if tokens < 8 else 8 * math.ceil(tokens / 8)
 
 
-class Graphs:
-    def __init__(self) -> None:
-        self.replays: dict[tuple[int, int], Callable[[], None]] = {}
-
-    def run(self, size: int, work: Callable[[], object]) -> None:
-        """Do `work`, which must make the same launches on the same arrays for the same size."""
-        key = (size, loader.revision())  # A kernel that has been promoted since needs new graphs.
-        if key in self.replays:
-            self.replays[key]()
-        else:
-            work()  # This also compiles the kernels, which cannot happen during a capture.
-            self.replays[key] = capture(work)
+def pad(batch: "Batch[array[int]]", size: int) -> None:
+    """Fill a batch of decodes up to `size` tokens and outputs, with rows that touch no cache."""
+    missing = size - len(batch.ids)
+    batch.ids.extend([0] * missing)
+    batch.positions.extend([-1] * missing)
+    batch.table_starts.extend([0] * missing)
+    batch.output_rows.extend([0] * (size - len(batch.output_rows)))
+    batch.tile_starts[0] = size

@@ -1,3 +1,4 @@
+# Promoted from notebooks/27_the_engine.ipynb.
 """What `LLM.generate` returns. Names are vLLM's."""
 
 from dataclasses import dataclass

@@ -1,3 +1,4 @@
+# Promoted from notebooks/21_prefix_caching.ipynb.
 """A block pool that remembers what its blocks hold, so that requests which begin alike share."""
 
 import hashlib

@@ -1,8 +1,8 @@
+# Promoted from notebooks/14_sampling.ipynb.
 """One prompt on its way through the engine."""
 
 from array import array
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.sampling_params import SamplingParams
@@ -18,29 +18,17 @@ class Request:
     seed: int
     detokenizer: Detokenizer | None = None
 
-    computed: int = 0  # How many of the tokens have their keys and values in the cache.
-    blocks: "array[int]" = field(default_factory=lambda: array("i"))  # The block table.
-    block_hashes: list[bytes] = field(default_factory=list)
-    cached_tokens: int | None = None  # How many it found in the prefix cache when first admitted.
-
     text: str = ""
     finish_reason: str | None = None
     stop_reason: int | None = None
+
+    computed: int = 0  # How many of the tokens have their keys and values in the cache.
+    # For the paged cache and the prefix cache:
+    blocks: "array[int]" = field(default_factory=lambda: array("i"))  # The block table.
+    block_hashes: list[bytes] = field(default_factory=list)
+    cached_tokens: int | None = None  # How many it found in the prefix cache when first admitted.
 
     @property
     def pending(self) -> int:
         """Tokens yet to go through the model: a whole prompt at first, and later just one."""
         return len(self.tokens) - self.computed
-
-
-class Chunk(NamedTuple):
-    """A request's share of one step: its tokens from `start` up to `end`."""
-
-    request: Request
-    start: int
-    end: int
-
-    @property
-    def samples(self) -> bool:
-        """Only a chunk that reaches the newest token has anything to predict."""
-        return self.end == len(self.request.tokens)

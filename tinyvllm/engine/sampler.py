@@ -1,3 +1,4 @@
+# Promoted from notebooks/14_sampling.ipynb.
 """Chooses each request's next token, on the device: only the ids travel back."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+# Promoted from notebooks/14_sampling.ipynb.
 """How a request chooses its tokens, and when it stops. Names and defaults are vLLM's."""
 
 from collections.abc import Sequence

@@ -1,9 +1,11 @@
+# Promoted from notebooks/22_scheduling.ipynb.
 """Decides, step by step, whose tokens go through the model."""
 
 from collections import deque
 
 from tinyvllm.engine.block_pool import BlockPool
-from tinyvllm.engine.request import Chunk, Request
+from tinyvllm.engine.chunk import Chunk
+from tinyvllm.engine.request import Request
 
 
 class Scheduler:

@@ -1,11 +1,12 @@
+# Promoted from notebooks/27_the_engine.ipynb.
 """Works out how much the engine can hold."""
 
 import math
 
 from tinyvllm.device import DeviceError, bf16, current
 from tinyvllm.engine.options import Options
+from tinyvllm.model.cache import kv_bytes_per_token
 from tinyvllm.model.config import ModelConfig
-from tinyvllm.model.paged_cache import kv_bytes_per_token
 from tinyvllm.model.shapes import tensor_shapes
 
 _HEADROOM = 512 << 20  # For graphs, and for the code that cuBLAS loads as it meets new shapes.

@@ -1,3 +1,4 @@
+// Promoted from notebooks/14_sampling.ipynb.
 // out[row] = the lowest logit that survives top-k and then top-p. One block per row.
 // Both keep the tokens above some line, so the block searches for the line and sorts nothing.
 #include "reduce_max.cuh"

@@ -1,3 +1,4 @@
+# Promoted from notebooks/14_sampling.ipynb.
 """Decides which tokens top-k and top-p leave in the draw."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+// Promoted from notebooks/20_paged_attention.ipynb.
 // PagedAttention: each token attends to all of its request so far, found through a block table.
 // out is (tokens, HEADS, HEAD_DIM).
 //

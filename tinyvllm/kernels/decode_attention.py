@@ -1,3 +1,4 @@
+# Promoted from notebooks/20_paged_attention.ipynb.
 """Attention for the newest token of each request."""
 
 from tinyvllm.device import Array, bf16, expect

@@ -1,3 +1,4 @@
+// Promoted from notebooks/19_paged_cache.ipynb.
 // Copies each token's keys and values from qkv into its slot of the paged cache.
 // One block per token, one thread per chunk.
 #include "paging.cuh"

@@ -1,3 +1,4 @@
+# Promoted from notebooks/19_paged_cache.ipynb.
 """Stores a step's keys and values."""
 
 from tinyvllm.device import Array

@@ -1,3 +1,4 @@
+// Promoted from notebooks/18_flash_attention.ipynb.
 // A softmax-weighted sum of values that takes its keys one at a time, and keeps none of them.
 // A thread looks after WIDTH numbers of the sum; the result so far is sum[i] / total.
 #include "bf16x8.cuh"

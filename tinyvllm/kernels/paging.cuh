@@ -1,12 +1,10 @@
-// Where things are. HEADS, KV_HEADS, HEAD_DIM and BLOCK_SIZE are defined by the launcher.
+// Promoted from notebooks/19_paged_cache.ipynb.
+// Where things are, counted in chunks. The launcher defines HEADS, KV_HEADS and BLOCK_SIZE.
 //
 //   qkv            (tokens, HEADS + 2 * KV_HEADS, HEAD_DIM): query heads, key heads, value heads
 //   keys, values   (blocks, BLOCK_SIZE, KV_HEADS, HEAD_DIM)
 //   tables         the block tables of a step's requests, end to end
-#include "bf16x8.cuh"
-
-constexpr int CHUNKS = HEAD_DIM / 8;  // In one head.
-constexpr int GROUP = HEADS / KV_HEADS;
+#include "heads.cuh"
 
 __device__ int64_t qkv_offset(int64_t token, int head) {
     return (token * (HEADS + 2 * KV_HEADS) + head) * CHUNKS;

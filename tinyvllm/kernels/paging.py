@@ -1,3 +1,4 @@
+# Promoted from notebooks/19_paged_cache.ipynb.
 """What the kernels that use the paged KV cache have in common."""
 
 from typing import NamedTuple
@@ -5,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyvllm.device import Array, bf16, expect
+from tinyvllm.kernels.flash_attention import head_sizes
 
 
 class Pages(NamedTuple):
@@ -23,9 +25,4 @@ def paged_sizes(qkv: Array, keys: Array, values: Array, pages: Pages) -> dict[st
     expect("positions", pages.positions, np.int32, (tokens,))
     expect("table_starts", pages.table_starts, np.int32, (tokens,))
     expect("tables", pages.tables, np.int32, (None,))
-    heads = all_heads - 2 * kv_heads
-    if heads < 1 or heads % kv_heads:
-        raise ValueError(f"{heads} query heads cannot share {kv_heads} KV heads evenly")
-    if head_dim not in (64, 128):
-        raise ValueError(f"The head size must be 64 or 128, not {head_dim}")
-    return {"HEADS": heads, "KV_HEADS": kv_heads, "HEAD_DIM": head_dim, "BLOCK_SIZE": block_size}
+    return head_sizes(all_heads - 2 * kv_heads, kv_heads, head_dim) | {"BLOCK_SIZE": block_size}

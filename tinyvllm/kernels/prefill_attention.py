@@ -1,12 +1,12 @@
+# Promoted from notebooks/20_paged_attention.ipynb.
 """Attention for the tokens of prompts."""
 
 import numpy as np
 
 from tinyvllm.device import Array, bf16, expect
+from tinyvllm.kernels.flash_attention import QUERY_TILE
 from tinyvllm.kernels.loader import load
 from tinyvllm.kernels.paging import Pages, paged_sizes
-
-QUERY_TILE = 32  # The most tokens that one tile may hold.
 
 
 def prefill_attention(

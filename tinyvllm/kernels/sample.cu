@@ -1,3 +1,4 @@
+// Promoted from notebooks/14_sampling.ipynb.
 // Draws out[row] from softmax(logits[row] / temperature), among the logits that reach the row's
 // cutoff. One block per row.
 //

@@ -1,3 +1,4 @@
+# Promoted from notebooks/14_sampling.ipynb.
 """Draws a token at random."""
 
 import numpy as np

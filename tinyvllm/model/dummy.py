@@ -1,12 +1,15 @@
 """Random weights of the right shapes, for measuring a model that is not at hand."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
 from tinyvllm.device import HostArray, bf16
 from tinyvllm.model.config import ModelConfig
 from tinyvllm.model.shapes import tensor_shapes
+
+LLAMA_SHAPE = Path(__file__).with_name("llama-3.2-1b")  # A config.json, and no weights.
 
 # Drawing a billion numbers takes longer than all the rest of starting up, so a shorter run of them
 # is repeated. Its length is prime, so that no two rows of a matrix begin at the same place in it.

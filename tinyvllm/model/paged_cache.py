@@ -1,16 +1,13 @@
+# Promoted from notebooks/20_paged_attention.ipynb.
 """The KV cache as a pool of blocks, and the attention that works through it."""
 
-from tinyvllm.device import Array, bf16, empty
+from tinyvllm.device import Array, empty
 from tinyvllm.kernels.decode_attention import decode_attention
 from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages
 from tinyvllm.kernels.prefill_attention import prefill_attention
 from tinyvllm.model.config import ModelConfig
 from tinyvllm.model.llama import Attention
-
-
-def kv_bytes_per_token(config: ModelConfig) -> int:
-    return 2 * config.layers * config.kv_heads * config.head_dim * bf16.itemsize
 
 
 class PagedCache:

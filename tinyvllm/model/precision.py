@@ -14,7 +14,7 @@ def to_bf16(values: HostArray) -> HostArray:
     words = floats.view(np.uint32)
     # Adding just under half of the last place that is kept carries exactly when we should round
     # up. The kept half's own lowest bit supplies the missing one on a tie, if it is odd.
-    rounded = (words + 0x7FFF + (words >> 16 & 1)) >> 16
+    rounded = (words + 0x7FFF + ((words >> 16) & 1)) >> 16
     # That carry could turn a NaN into infinity or zero.
     halves: HostArray = np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16)
     return halves.view(bf16)

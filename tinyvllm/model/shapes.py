@@ -1,6 +1,9 @@
 # Promoted from notebooks/01_safetensors.ipynb.
 """Every tensor of a Llama, worked out from its config."""
 
+import math
+from dataclasses import replace
+
 from tinyvllm.model.config import ModelConfig
 
 
@@ -26,3 +29,9 @@ def tensor_shapes(config: ModelConfig) -> dict[str, tuple[int, ...]]:
     if not config.tied_head:
         shapes["lm_head.weight"] = (config.vocab_size, hidden)
     return shapes
+
+
+def layer_parameters(config: ModelConfig) -> int:
+    """How many numbers the layers hold: all that every token is multiplied by, but for the head."""
+    shapes = tensor_shapes(replace(config, layers=1))
+    return config.layers * sum(math.prod(shapes[name]) for name in shapes if ".layers." in name)

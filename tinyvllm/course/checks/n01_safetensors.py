@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save
 
-from tinyvllm.bench.workloads import LLAMA_SHAPE
 from tinyvllm.course.comparing import Mistake, compare, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import HostArray, bf16
 from tinyvllm.model.config import ModelConfig, read_config
+from tinyvllm.model.dummy import LLAMA_SHAPE
 from tinyvllm.model.shapes import tensor_shapes
 
 
@@ -62,8 +62,8 @@ def check_read_tensor(read_tensor: Callable[[bytes, str], HostArray]) -> None:
 
 def check_count(count_parameters: Callable[[ModelConfig], int]) -> None:
     llama = read_config(LLAMA_SHAPE)
-    for kv_heads, tied in [(32, False), (8, False), (32, True), (8, True)]:
-        config = dataclasses.replace(llama, kv_heads=kv_heads, tied_head=tied)
+    for kv_heads, tied, size in [(32, False, 64), (8, False, 64), (32, True, 64), (8, True, 128)]:
+        config = dataclasses.replace(llama, kv_heads=kv_heads, tied_head=tied, head_dim=size)
         wanted = sum(map(math.prod, tensor_shapes(config).values()))
         table = config.vocab_size * config.hidden_size
         narrower = 2 * (32 - kv_heads) * config.head_dim * config.hidden_size * config.layers
@@ -71,8 +71,9 @@ def check_count(count_parameters: Callable[[ModelConfig], int]) -> None:
             "The excess is one embedding table. A tied head is not stored again.": wanted + table,
             "One embedding table is missing: this model's head is not tied.": wanted - table,
             "The excess is in k_proj and v_proj. How many heads do they have?": wanted + narrower,
+            "q_proj and o_proj still have all the heads.": wanted - narrower,
         }
-        case = f"kv_heads={kv_heads} and tied_head={tied}"
+        case = f"head_dim={size}, kv_heads={kv_heads} and tied_head={tied}"
         compare(count_parameters(config), wanted, case, relative=0, mistakes=mistakes)
 
 
@@ -91,7 +92,13 @@ def check_read_row(read_row: Callable[[io.BytesIO, str, int], HostArray]) -> Non
         file, tensor = _CountingFile(content), tensors[name]
         start = content.index(tensor.tobytes())
         too_early = _as_found(content, start + row * tensor.shape[1], tensor[row])
-        mistakes = {"You skipped one byte for each number, and a bf16 has two.": too_early}
+        data_start = 8 + int.from_bytes(content[:8], "little")
+        mistakes = {
+            "You skipped one byte for each number, and a bf16 has two.": too_early,
+            "The tensor does not start where the header ends: add its first data offset.": (
+                _as_found(content, data_start + row * tensor[row].nbytes, tensor[row])
+            ),
+        }
         found = read_row(file, name, row)
         compare(found, tensor[row], f"row {row} of {name!r}", relative=0, mistakes=mistakes)
         require(

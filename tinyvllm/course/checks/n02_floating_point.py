@@ -21,6 +21,8 @@ def check_decode(decode: Callable[[int], float]) -> None:
             "The leading 1 is not stored, so you must add it.": scale * mantissa / 128,
             "With an exponent of 0 there is no leading 1.": scale * (1 + mantissa / 128),
         }
+        if exponent == 0:
+            mistakes = {"With an exponent of 0 the power is -126, not -127.": wanted / 2} | mistakes
         case = f"bits {bits:#06x}"
         compare(decode(bits), wanted, case, relative=0, absolute=0, mistakes=mistakes)
 
@@ -32,7 +34,8 @@ def check_dot(dot: Callable[[HostArray, HostArray], float]) -> None:
         for product in a * b:
             narrow += product
         mistakes = {
-            "The running total is a bf16, and soon too coarse to notice what is added.": narrow,
+            "The running total is a bf16, and soon too coarse to notice what is added. Even a plain "
+            "0.0 becomes one when a bf16 is added to it; np.float32(0) does not.": narrow,
             "The total is fine now, but each product is rounded to bf16 before it is added.": (
                 (a * b).astype(np.float64).sum()
             ),
@@ -56,6 +59,12 @@ def check_round(round_mantissa: Callable[[HostArray, int], HostArray]) -> None:
                 ),
                 "That cuts the bits off, which always moves towards zero.": (
                     np.trunc(x / step) * step
+                ),
+                "Those are the kept bits at the wrong end. Shift them back.": (
+                    (np.float32(np.rint(x / step) * step).view(np.uint32) >> 23 - kept).view("f4")
+                ),
+                "That is the bit pattern as a number. Use view, and not astype.": (
+                    np.float32(np.float32(np.rint(x / step) * step).view(np.uint32))
                 ),
             }
             found, wanted = round_mantissa(x.copy(), kept), np.rint(x / step) * step

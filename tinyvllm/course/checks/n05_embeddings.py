@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.comparing import compare, poisoned, random_bf16
 from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.habits import require_coalesced, require_shared_out, require_wide
 from tinyvllm.device import Kernel, to_device, traced
 from tinyvllm.kernels.embedding import embedding
 
@@ -14,9 +15,12 @@ TAIL = "Does some thread reach the end of every row, whatever its length?"
 def check_embedding() -> None:
     for width in (256, 576, 8, 8200):
         (table, on_device), out = random_bf16(7, width), poisoned((len(IDS), width))
-        embedding(out, on_device, to_device(IDS, np.int32))
+        with traced() as trace:
+            embedding(out, on_device, to_device(IDS, np.int32))
         mistakes = {"That is row `token` of the table. You want row ids[token].": table[: len(IDS)]}
         compare(out, table[IDS], f"rows of {width}", relative=0, mistakes=mistakes, unwritten=TAIL)
+        require_shared_out(trace, most_bytes=32)
+    require_wide(trace)
 
 
 def check_copy_rows(copy_rows: Kernel) -> None:
@@ -25,12 +29,8 @@ def check_copy_rows(copy_rows: Kernel) -> None:
         with traced() as trace:
             copy_rows[len(IDS), 64](out, on_device, to_device(IDS, np.int32), width)
         compare(out, table[IDS], f"rows of {width} and 64 threads", relative=0, unwritten=TAIL)
-    moved, needed = 32 * trace.sectors(writes=True), out.nbytes
-    require(
-        moved == needed,
-        f"The rows are right, but writing {needed:,} bytes took sectors worth {moved:,}. "
-        "Neighbouring threads should touch neighbouring elements.",
-    )
+    require_shared_out(trace, most_bytes=64)
+    require_coalesced(trace)
 
 
 def check_embed_with_position(kernel: Kernel) -> None:
@@ -38,15 +38,18 @@ def check_embed_with_position(kernel: Kernel) -> None:
     for width in (256, 1048):
         (words, word_table), (places, place_table) = (random_bf16(7, width, seed=s) for s in (0, 1))
         out, rows = poisoned((len(IDS), width)), [to_device(x, np.int32) for x in (IDS, positions)]
-        kernel[len(IDS), 32](out, word_table, place_table, *rows, width // 8)
+        with traced() as trace:
+            kernel[len(IDS), 32](out, word_table, place_table, *rows, width // 8)
         mistakes = {
-            "A token's position is positions[token], and not its place in this batch.": (
+            "A token's position is positions[token], and not its row in this launch.": (
                 words[IDS] + places[: len(IDS)]
             ),
             "The position's row has not been added.": words[IDS],
         }
         wanted = words[IDS] + places[positions]
         compare(out, wanted, f"rows of {width}", mistakes=mistakes, unwritten=TAIL)
+    require_shared_out(trace, most_bytes=80)
+    require_wide(trace)
 
 
 EXERCISES = {

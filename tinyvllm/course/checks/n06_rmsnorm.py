@@ -5,6 +5,7 @@ import numpy as np
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.habits import require_few_reads, require_wide
 from tinyvllm.device import HostArray, Kernel, bf16, to_device, traced
 from tinyvllm.kernels.rmsnorm import rmsnorm
 from tinyvllm.kernels.rows import threads_for
@@ -23,11 +24,12 @@ def check_rmsnorm() -> None:
     x = random_bf16(1, 2048)[1]
     with traced() as trace:
         rmsnorm(poisoned(x.shape), x, x[0], EPS)
-    reads = trace.accesses(writes=False)
-    reads = reads[~reads["shared"]]
+    require_few_reads(trace, most_bytes=x.nbytes // 4)
+    require_wide(trace)
+    shared = trace.accesses(writes=False)
     require(
-        np.bincount(reads["thread"], reads["bytes"]).max() < x.nbytes / 4,
-        "The numbers are right, but one thread reads much of the row by itself. Share it out.",
+        np.bincount(shared["thread"][shared["shared"]], minlength=1).max() <= 64,
+        "The numbers are right, but a thread adds up the partial sums one by one. Use a tree.",
     )
 
 
@@ -74,14 +76,15 @@ def check_layernorm(layernorm: Kernel) -> None:
         x = (spread * (random_bf16(tokens, width)[0] + 3)).astype(bf16).astype(np.float64)
         (weight, gains), (bias, offsets) = random_bf16(width, seed=1), random_bf16(width, seed=2)
         out = poisoned(x.shape)
-        layernorm[tokens, threads](out, to_device(x, bf16), gains, offsets, width, EPS)
+        with traced() as trace:
+            layernorm[tokens, threads](out, to_device(x, bf16), gains, offsets, width, EPS)
 
         centred = x - x.mean(axis=1, keepdims=True)
         variance, raw = x.var(axis=1, keepdims=True), np.mean(x * x, axis=1, keepdims=True)
         scaled = centred / np.sqrt(variance + EPS) * weight
         mistakes = {
             "The bias has not been added.": scaled,
-            "The variance must be that of x less its mean, not of x itself.": (
+            "The squares must be those of x less its mean, not of x itself.": (
                 centred / np.sqrt(raw + EPS) * weight + bias
             ),
             "The mean has not been taken off the values that you write.": (
@@ -91,6 +94,7 @@ def check_layernorm(layernorm: Kernel) -> None:
         }
         case = f"{tokens} rows of {width} and {threads} threads"
         compare(out, scaled + bias, case, absolute=1e-4, mistakes=mistakes, unwritten=TAIL)
+        require_few_reads(trace, most_bytes=24 * (width // threads + 1))
 
 
 EXERCISES = {

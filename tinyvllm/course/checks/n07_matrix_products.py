@@ -7,7 +7,8 @@ import numpy as np
 
 from tinyvllm.course.comparing import Mistake, compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import Array, HostArray, Kernel, bf16, traced
+from tinyvllm.course.habits import require_coalesced, require_few_reads, require_wide
+from tinyvllm.device import Array, HostArray, Kernel, traced
 
 TILE = 16
 
@@ -43,6 +44,8 @@ def check_tiled(tiled: Kernel) -> None:
         }
         case = f"{tokens} tokens, {inputs} inputs and {outputs} outputs"
         compare(out, x @ weight.T, case, absolute=1e-4, mistakes=mistakes)
+        if inputs % TILE == 0:
+            require_coalesced(trace)
         loads = np.count_nonzero(~trace.accesses(writes=False)["shared"])
         require(
             loads <= math.prod(blocks) * 2 * TILE * (inputs + TILE),
@@ -80,11 +83,9 @@ def check_matvec(matvec: Kernel) -> None:
             "That is the first 32 chunks alone. A row can be longer.": weight[:, :256] @ x[:256],
         }
         compare(out, weight @ x, f"a weight of {weight.shape}", absolute=1e-3, mistakes=mistakes)
-    require(
-        trace.requests(writes=False) <= 3 * weight.size * bf16.itemsize / 512,
-        "The numbers are right, but the loads are many and small. Let lane k take chunks k, "
-        "k + 32 and so on, and copy each whole chunk into a variable before you use it.",
-    )
+    require_wide(trace, stores=False)
+    require_coalesced(trace, stores=False)
+    require_few_reads(trace, most_bytes=weight.shape[1])
 
 
 EXERCISES = {

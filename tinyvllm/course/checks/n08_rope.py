@@ -43,7 +43,7 @@ def check_rope() -> None:
             "The pairs turn the wrong way. Check which sine has the minus.": oracle.rotate(
                 x, -angles
             ),
-            "You used the token's place in the batch. Its position is positions[token].": (
+            "You used the token's row in this launch. Its position is positions[token].": (
                 oracle.rotate(x, in_batch)
             ),
             "The second number was made from the new first one. Read both before you write.": (

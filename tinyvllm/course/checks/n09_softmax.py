@@ -1,16 +1,19 @@
 """Notebook 09: softmax and the causal mask."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tinyvllm.course.comparing import compare, require
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import HostArray, Kernel, to_device, to_host
+from tinyvllm.device import Array, HostArray, Kernel, to_device, to_host
 from tinyvllm.kernels.causal_softmax import causal_softmax
 
 
 def _softmax_over(scores: HostArray, visible: HostArray) -> HostArray:
     with np.errstate(invalid="ignore"):
-        weights = np.exp(scores - scores.max(axis=-1, keepdims=True)) * visible
+        seen = np.where(visible, scores, -np.inf)
+        weights = np.exp(seen - seen.max(axis=-1, keepdims=True))
         return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
@@ -20,7 +23,7 @@ def _scores(*shape: int, shift: float = 0) -> HostArray:
 
 
 def check_softmax() -> None:
-    cases = [(2, 5, 5, 0), (1, 3, 70, 0), (1, 2, 1100, 0), (1, 4, 40, 200), (1, 4, 40, -200)]
+    cases = [(2, 5, 5, 0), (1, 3, 70, 0), (1, 2, 1100, 0), (1, 4, 40, 200), (1, 4, 40, -1e6)]
     for heads, queries, keys, shift in cases:
         scores = _scores(heads, queries, keys, shift=shift)
         on_device = to_device(scores, np.float32)
@@ -39,6 +42,7 @@ def check_softmax() -> None:
         visible = up_to(keys - queries)
         wanted, unmasked = _softmax_over(scores, visible), _softmax_over(scores, up_to(keys))
         mistakes = {
+            "Each thread has used only its own total. Use what block_sum returns.": visible * 1.0,
             "Nothing is masked: each query sees the future.": unmasked,
             "The future is zeroed, but still counts in the total.": unmasked * visible,
             "The future's scores are still there. They must become 0.": np.where(
@@ -51,6 +55,17 @@ def check_softmax() -> None:
             "keys - queries tokens before it.": _softmax_over(scores, up_to(0)),
         }
         compare(on_device, wanted, case, relative=1e-4, absolute=1e-7, mistakes=mistakes)
+    _require_hidden_is_ignored(lambda scores: causal_softmax(scores[None]))
+
+
+def _require_hidden_is_ignored(softmax: Callable[[Array], None]) -> None:
+    scores = to_device([[-200, 300], [-200, -200]], np.float32)
+    softmax(scores)
+    require(
+        np.isfinite(to_host(scores)).all(),
+        "With visible scores of -200 and a hidden one of 300, there is NaN. The maximum must "
+        "start at -INFINITY, and take in the visible keys only.",
+    )
 
 
 def check_window(window_softmax: Kernel) -> None:
@@ -68,6 +83,7 @@ def check_window(window_softmax: Kernel) -> None:
         wanted = _softmax_over(scores, (back >= 0) & (back < window))
         case = f"{tokens} tokens and a window of {window}"
         compare(on_device, wanted, case, relative=1e-4, absolute=1e-7, mistakes=mistakes)
+    _require_hidden_is_ignored(lambda scores: window_softmax[2, 32](scores, 2, 2))
 
 
 EXERCISES = {

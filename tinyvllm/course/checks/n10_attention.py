@@ -9,7 +9,7 @@ from tinyvllm.course.comparing import compare, poisoned, random_bf16
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import HostArray, Kernel
 
-DEALT = "KV heads are dealt out in turn, with %. A group is heads that are neighbours: use /."
+DEALT = "KV heads are dealt out in turn, with %. Divide the head by the size of a group instead."
 UNSCALED = "The scores have not been divided by the root of head_dim."
 SHAPES = [(3, 3, 2, 2, 64), (3, 3, 6, 2, 64), (2, 45, 3, 1, 128)]
 
@@ -30,6 +30,8 @@ def check_scores(attention_scores: Kernel) -> None:
             "Divide by the root of head_dim, and not by head_dim.": wanted / head_dim**0.5,
             DEALT: oracle.attention_scores(q, _dealt(k, heads)),
         }
+        by_query = wanted.transpose(1, 0, 2).reshape(wanted.shape)
+        mistakes["In scores, the head comes before the query."] = by_query
         if queries == keys:
             mistakes["That is transposed: a row belongs to a query."] = wanted.transpose(0, 2, 1)
         case = f"{queries} queries, {keys} keys, {heads} heads and {kv_heads} KV heads"

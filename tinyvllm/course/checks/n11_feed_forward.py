@@ -63,15 +63,19 @@ def check_block(block: Callable[[Array, Array, Array, Array, float], None]) -> N
 
 
 def check_add_rmsnorm(add_rmsnorm: Kernel) -> None:
-    for tokens, width, threads in [(2, 256, 32), (3, 1160, 64)]:
-        (x, stream), (y, update) = (random_bf16(tokens, width, seed=seed) for seed in (0, 1))
+    for tokens, width, threads, size in [(2, 256, 32, 1), (3, 1160, 64, 1), (1, 64, 32, 1e-3)]:
+        (x, stream), (y, update) = (random_bf16(tokens, width, scale=size, seed=s) for s in (0, 1))
         (weight, gains), out = random_bf16(width), poisoned((tokens, width))
         add_rmsnorm[tokens, threads](out, stream, update, gains, width // 8, EPS)
         case = f"{tokens} rows of {width} and {threads} threads"
         compare(stream, x + y, f"{case}, in the stream", mistakes={"Store the sum there too.": x})
         total = (x + y).astype(bf16).astype(np.float64)
         stale = total / np.sqrt(np.mean(x * x, axis=1, keepdims=True) + EPS) * weight
-        mistakes = {"The squares are those of the stream before the update was added.": stale}
+        mistakes = {
+            "The squares are those of the stream before the update was added.": stale,
+            "eps is missing from under the root.": oracle.rmsnorm(total, weight, 0),
+            "Each chunk holds eight numbers.": oracle.rmsnorm(total, weight, EPS) / 8**0.5,
+        }
         compare(out, oracle.rmsnorm(total, weight, EPS), case, relative=2**-7, mistakes=mistakes)
 
 

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tinyvllm.bench.workloads import LLAMA_SHAPE
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import HostArray, Kernel, to_device, to_host
 from tinyvllm.kernels.argmax import argmax
 from tinyvllm.model.config import read_config
+from tinyvllm.model.dummy import LLAMA_SHAPE
 
 
 def check_attention_block(block: Callable[..., None]) -> None:
@@ -39,6 +39,7 @@ def check_attention_block(block: Callable[..., None]) -> None:
 
     mistakes = {
         "The stream has not changed. Add the update to it.": x,
+        "The stream has been replaced by the update. It must be added to.": update(3),
         "RoPE has not been applied.": x + update(0),
         "The queries are rotated, but the keys are not.": x + update(2),
         "The values are rotated too. Only queries and keys should be.": x + update(4),
@@ -68,7 +69,7 @@ def check_argmax() -> None:
 
 
 def check_logprob(logprob: Kernel) -> None:
-    for rows, vocab, shift in [(3, 50, 0), (2, 1000, 0), (2, 70, 300)]:
+    for rows, vocab, shift in [(3, 50, 0), (2, 1000, 0), (2, 70, 300), (2, 70, -1e4)]:
         random = np.random.default_rng(vocab)
         logits = (4 * random.standard_normal((rows, vocab)) + shift).astype(np.float32)
         tokens, out = random.integers(vocab, size=rows), poisoned(rows, np.float32)
@@ -77,8 +78,8 @@ def check_logprob(logprob: Kernel) -> None:
         logprob[rows, 64](out, to_device(logits), to_device(tokens, np.int32), vocab)
         require(
             not shift or np.isfinite(to_host(out)).all(),
-            "With large logits and a very unlikely token, the result is not finite. Subtract the "
-            "maximum, and take the logarithm of the total alone, not of a tiny quotient.",
+            "With extreme logits and a very unlikely token, the result is not finite. Subtract "
+            "the true maximum, and take the logarithm of the total alone, not of a tiny quotient.",
         )
         exact = logits.astype(np.float64)
         wanted = exact[range(rows), tokens] - np.logaddexp.reduce(exact, axis=1)
@@ -88,7 +89,7 @@ def check_logprob(logprob: Kernel) -> None:
                 wanted + exact.max(axis=1)
             ),
         }
-        compare(out, wanted, f"{vocab} logits", relative=1e-5, absolute=1e-4, mistakes=mistakes)
+        compare(out, wanted, f"{vocab} logits", relative=1e-5, absolute=2e-3, mistakes=mistakes)
 
 
 EXERCISES = {

@@ -1,0 +1,40 @@
+"""Plain words for the compile errors that someone who knows Python is likely to meet."""
+
+import re
+
+# A pattern for the compiler's message, one for the line that it names, and what to say.
+_HINTS = [
+    ("", r"[\w)\]]\s*\*\*\s*[\w(]", "C has no **. Write x * x, or powf(x, y)."),
+    ("preprocessing directive", "", "A comment starts with //, and not with #."),
+    ("", r"\)\s*:\s*$", "C puts braces around a body, and no colon before it."),
+    (
+        r"(conversion|convert) from .(float|double|int). to (non-scalar type )?.bf16",
+        "",
+        "Keep a result in a float variable. It is rounded when you assign it to a bf16 element.",
+    ),
+    (
+        r"operator ?.?\[\]|subscript",
+        r"\]\s*\[",
+        "A pointer has one dimension: write x[row * width + column].",
+    ),
+    (
+        r"expected .*;",
+        "",
+        "Look at the line before, too: it may lack its semicolon, or use // to divide, which in "
+        "C starts a comment.",
+    ),
+    (
+        "not declared|is undefined|undeclared identifier",
+        "",
+        "A new variable needs a type, as in `int i = 0;`, and exists only inside its braces. "
+        "A helper may need its #include.",
+    ),
+]
+
+
+def hint_for(message: str, line: str) -> str:
+    """A line to add under the error, or nothing."""
+    for in_message, in_line, hint in _HINTS:
+        if re.search(in_message, message) and re.search(in_line, line):
+            return f"\n  {hint}"
+    return ""

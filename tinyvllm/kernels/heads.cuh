@@ -1,0 +1,6 @@
+// Promoted from notebooks/18_flash_attention.ipynb.
+// What follows from HEADS, KV_HEADS and HEAD_DIM, which the launcher defines.
+#include "bf16x8.cuh"
+
+constexpr int CHUNKS = HEAD_DIM / 8;  // In one head.
+constexpr int GROUP = HEADS / KV_HEADS;

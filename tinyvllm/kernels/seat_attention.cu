@@ -1,0 +1,44 @@
+// Promoted from notebooks/16_static_batching.ipynb.
+// Attention for tokens of several requests. Each token says which seat and position it has; a
+// position of -1 is padding. The cache is (seats, capacity, kv_heads, head_dim).
+#include "reduce_max.cuh"
+
+// One block per token. A row of qkv has `q_width` numbers of queries, then keys, then values.
+__global__ void seat_write(bf16* keys, bf16* values, const bf16* qkv, const int* seats,
+                           const int* positions, int capacity, int q_width, int kv_width) {
+    int64_t token = blockIdx.x, slot = (int64_t)seats[token] * capacity + positions[token];
+    if (positions[token] < 0) return;
+    const bf16* row = qkv + token * (q_width + 2 * kv_width);
+    for (int i = threadIdx.x; i < kv_width; i += blockDim.x) {
+        keys[slot * kv_width + i] = row[q_width + i];
+        values[slot * kv_width + i] = row[q_width + kv_width + i];
+    }
+}
+
+// One block per token and head, with head_dim threads, and a float of shared memory for each key.
+__global__ void seat_attention(bf16* out, const bf16* qkv, const bf16* keys, const bf16* values,
+                               const int* seats, const int* positions, int capacity, int kv_heads) {
+    extern __shared__ float scores[];
+    int64_t token = blockIdx.x;
+    int head = blockIdx.y, heads = gridDim.y, head_dim = blockDim.x, stride = kv_heads * head_dim;
+    int context = positions[token] + 1;
+    int64_t first = (int64_t)seats[token] * capacity * stride + head / (heads / kv_heads) * head_dim;
+    const bf16* query = qkv + (token * (heads + 2 * kv_heads) + head) * head_dim;
+
+    float largest = -INFINITY, total = 0.0f, sum = 0.0f;
+    for (int key = threadIdx.x; key < context; key += head_dim) {
+        float dot = 0.0f;
+        for (int i = 0; i < head_dim; ++i) dot += query[i] * keys[first + key * stride + i];
+        scores[key] = dot * rsqrtf(head_dim);
+        largest = fmaxf(largest, scores[key]);
+    }
+    largest = block_max(largest);
+    for (int key = threadIdx.x; key < context; key += head_dim) {
+        scores[key] = expf(scores[key] - largest);
+        total += scores[key];
+    }
+    total = block_sum(total);  // Its barriers also let every thread see every score.
+    for (int key = 0; key < context; ++key)
+        sum += scores[key] * values[first + key * stride + threadIdx.x];
+    out[(token * heads + head) * head_dim + threadIdx.x] = context ? sum / total : 0.0f;
+}
