@@ -309,8 +309,8 @@ MISTAKES = {
         ("engine.abort(request)", "pass", "still in the engine"),
         ("[len(prompt) for prompt in prompts]", "[0] * len(prompts)", "each new token once"),
         (
-            "    finally:\n        for request in requests:\n            engine.abort(request)\n    # END SOL",
-            "    finally:\n        pass\n    # END SOL",
+            "engine.abort(request)\n    # END SOL",
+            "pass\n    # END SOL",
             "stopped early",
         ),
     ],

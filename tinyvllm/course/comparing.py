@@ -81,7 +81,7 @@ def compare(
     if raw.dtype == bf16 and close_to(right, leeway=4).all():
         story += "\nThat is close, as if rounded too often. Keep sums in float, and round once."
     if np.isnan(values).any():
-        story += "\nNaN comes from 0 / 0, from infinity less infinity, or from memory that is read before anything has written it."
+        story += "\nNaN comes from 0 / 0, infinity less infinity, or unwritten memory."
     raise Mistake(story)
 
 

@@ -34,8 +34,8 @@ def check_dot(dot: Callable[[HostArray, HostArray], float]) -> None:
         for product in a * b:
             narrow += product
         mistakes = {
-            "The running total is a bf16, and soon too coarse to notice what is added. Even a plain "
-            "0.0 becomes one when a bf16 is added to it; np.float32(0) does not.": narrow,
+            "The running total is a bf16, and soon too coarse to notice what is added. Even "
+            "a plain 0.0 becomes one when a bf16 is added to it; np.float32(0) does not.": narrow,
             "The total is fine now, but each product is rounded to bf16 before it is added.": (
                 (a * b).astype(np.float64).sum()
             ),

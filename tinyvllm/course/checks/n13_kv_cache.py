@@ -48,7 +48,7 @@ def check_longest(longest_text: Callable[..., int]) -> None:
     config, weights = llama_config(), 2_471_000_000
     for memory, users in [(24 * 10**9, 256), (8 * 10**9, 3), (80 * 10**9, 1), (2 * 10**9, 4)]:
         fits = (memory - weights) // (users * kv_bytes_per_token(config))
-        mistakes = {
+        mistakes: dict[str, list[float]] = {
             "A factor of 2 is missing: a key and a value, at two bytes a number.": [2 * fits + 0.5],
             "The cache has kv_heads heads, and not heads.": [fits // 4],
             "Keep the result between 0 and config.max_positions.": [fits],

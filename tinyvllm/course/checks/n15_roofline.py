@@ -12,7 +12,7 @@ from tinyvllm.device import Array, empty, upload
 
 def check_least_time(least_time: Callable[[float, int, float, float], float]) -> None:
     weights, bandwidth, peak = 1e9, 2e12, 4e14
-    for tokens in (100, 1, 1000):
+    for tokens in (1000, 1, 100):
         reading, multiplying = 2 * weights / bandwidth, 2 * weights * tokens / peak
         mistakes = {
             "Reading and multiplying happen at the same time.": reading + multiplying,

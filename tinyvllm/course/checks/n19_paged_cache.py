@@ -40,7 +40,7 @@ def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
     ]:
         table, free = list(range(held)), list(range(10, 10 + spare))
         found, fits = grow(table, tokens, free, 16), needs <= held + spare
-        case = f"With {held} held, {spare} free and {tokens} tokens, the table has {len(table)} blocks."
+        case = f"With {held} held, {spare} free and {tokens} tokens, the table has {len(table)}."
         advice = (
             f"They fill {needs}: divide, rounding up." if fits else "A refusal must change nothing."
         )

@@ -66,7 +66,7 @@ def check_gathering(attend: Callable[..., HostArray]) -> None:
         wanted = oracle.attention(query[None, None], k[:, None], v[:, None])[0, 0]
         require(
             np.allclose(found, wanted),
-            f"With the table {table}, the result is wrong. Take the first 10 slots in the table's order.",
+            f"For {table}, the result is wrong. Take the first 10 slots, in the table's order.",
         )
 
 

@@ -60,8 +60,8 @@ class Explainer:
                     f"a race in shared memory.\n{self._at(second, self._access(second))}\n"
                     f"{self._at(first, self._access(first))}\n"
                     "No __syncthreads() separates the two, so on a GPU either may come first.\n"
-                    "(A barrier counts only if both threads reach it. In a loop, the two may belong "
-                    "to different rounds.)"
+                    "(A barrier counts only if both threads reach it. In a loop, the two may "
+                    "belong to different rounds.)"
                 )
             case Outcome.SPLIT_BARRIER:
                 return "divergent", (

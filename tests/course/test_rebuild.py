@@ -1,0 +1,45 @@
+"""The notebooks build the package."""
+
+import pytest
+
+from tinyvllm.course import sync
+from tinyvllm.course.layout import PACKAGE, notebooks_in, read_notebook
+
+# These find, check or make up things. None holds an idea that the course teaches.
+PLUMBING = {
+    "engine/options.py",
+    "engine/prompts.py",
+    "engine/validation.py",
+    "kernels/loader.py",
+    "model/dummy.py",
+    "model/hub.py",
+    "model/settings.py",
+    "model/templating.py",
+    "stages/parts.py",
+}
+NOT_YET_TAUGHT = {"engine/graphs.py"}
+
+
+def sources(package):
+    files = (file for file in package.rglob("*") if file.suffix in (".py", ".cu", ".cuh"))
+    return {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
+
+
+def test_the_whole_engine_is_promoted():
+    parts = ("kernels/", "model/", "engine/", "stages/", "llm.py")
+    engine = {path for path in sources(PACKAGE) if path.startswith(parts) and "__" not in path}
+    assert engine - set(sync.promoted_files()) == PLUMBING | NOT_YET_TAUGHT
+
+
+@pytest.mark.slow
+def test_running_the_notebooks_brings_back_every_deleted_file(scratch):
+    package = scratch.root / "tinyvllm"
+    for path in sync.promoted_files():
+        (package / path).unlink()
+    assert scratch.python("-c", "from tinyvllm import LLM").returncode != 0
+
+    for notebook in notebooks_in("notebooks")[1:]:  # Notebook 00 shows off the finished engine.
+        cells = [c["source"] for c in read_notebook(notebook)["cells"] if c["cell_type"] == "code"]
+        for cell, (succeeded, printed) in zip(cells, scratch.cells(*cells), strict=True):
+            assert succeeded, f"{notebook.name}:\n{cell}\n{printed}"
+    assert sources(package) == sources(PACKAGE)
