@@ -1,9 +1,11 @@
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from tests import tiny
+from tests.driving import TINY_OPTIONS
 from tinyvllm import LLM
 from tinyvllm.device import current
 from tinyvllm.model.hub import DEFAULT_MODEL, find_model
@@ -21,6 +23,13 @@ def state_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TINYVLLM_STATE", str(tmp_path / "state"))
     monkeypatch.delenv("TINYVLLM_MODEL", raising=False)
     return tmp_path / "state"
+
+
+@pytest.fixture(scope="module", params=["plain", "tuned"])
+def both_engines(request):
+    """`tiny_llm` builds the engine of parts II and III, and then that of part IV."""
+    with mock.patch.dict(TINY_OPTIONS, tuned=request.param == "tuned"):
+        yield
 
 
 @pytest.fixture(scope="session")

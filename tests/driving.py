@@ -17,11 +17,11 @@ from tinyvllm.engine.request import Request
 from tinyvllm.model.checkpoint import Checkpoint
 
 ROOT = Path(__file__).parent.parent
+TINY_OPTIONS = {"skip_tokenizer_init": True, "num_gpu_blocks_override": 64}
 
 
 def tiny_llm(folder, **options):
-    defaults = {"skip_tokenizer_init": True, "num_gpu_blocks_override": 64}
-    return LLM(folder, **defaults | options)
+    return LLM(folder, **TINY_OPTIONS | options)
 
 
 def greedy(tokens, **others):

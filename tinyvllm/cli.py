@@ -64,6 +64,15 @@ def build_parser() -> argparse.ArgumentParser:
     bench.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all five")
     bench.add_argument("--model", help="a folder or Hub id, in place of Llama 3.2 1B's shape")
 
+    bench.add_argument(
+        "--engines",
+        nargs="+",
+        choices=["tinyvllm", "vllm", "transformers"],
+        help="default: all that are installed",
+    )
+    bench.add_argument("--json", metavar="FILE", help="also write the results to this file")
+    bench.add_argument("--profile", action="store_true", help="time each kernel of three steps")
+
     check = command("check", "check:check", "check one notebook's exercises, or show progress")
     check.add_argument("number", nargs="?", metavar="NN")
     check.add_argument("--timeout", type=int, default=120, help="seconds allowed for each cell")

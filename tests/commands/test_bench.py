@@ -4,9 +4,11 @@ import pytest
 
 from tests.driving import tiny_llm
 from tinyvllm.bench import limits
+from tinyvllm.bench.contenders import VllmLike
+from tinyvllm.bench.profile import launches_of, pass_of, profile
 from tinyvllm.bench.rates import REFERENCE_RATES, measure_rates
 from tinyvllm.bench.workloads import WORKLOADS, Workload, decode_rate, time_workload
-from tinyvllm.commands.bench import table_row
+from tinyvllm.commands.bench import table, table_row, trial
 from tinyvllm.model.config import read_config
 from tinyvllm.model.dummy import LLAMA_SHAPE
 
@@ -34,23 +36,43 @@ def test_limits_on_an_h100(name, tokens_per_second):
 
 
 def test_no_run_is_served_from_the_cache_of_another(tiny_folder, monkeypatch):
-    llm, outputs = tiny_llm(tiny_folder), []
-    generate = llm.generate
+    engine, outputs = VllmLike("tinyvllm", tiny_folder, True, 64), []
+    generate = engine.llm.generate
     monkeypatch.setattr(
-        llm, "generate", lambda *a, **k: outputs.append(generate(*a, **k)) or outputs[-1]
+        engine.llm, "generate", lambda *a, **k: outputs.append(generate(*a, **k)) or outputs[-1]
     )
-    assert time_workload(llm, Workload([(4, 2)] * 2, shared=32)) > 0
+    assert time_workload(engine, Workload([(4, 2)] * 2, shared=32)) > 0
     assert [run[0].num_cached_tokens for run in outputs] == [0] * 4
 
 
-def test_rows(tiny_folder):
-    llm = tiny_llm(tiny_folder, num_gpu_blocks_override=8)
-    assert re.fullmatch(r"[ \d,]+tokens/s +\d+%", table_row(llm, Workload([(4, 3)]), H100))
-    assert re.fullmatch(r"[ \d.]+ms +\d+%", table_row(llm, Workload([(40, 1)]), H100))
-    assert table_row(llm, WORKLOADS["prefill"], H100) == "not run: it needs 8,193 positions"
-    with pytest.raises(ValueError, match="Only 29 of 100 tokens"):
-        table_row(llm, Workload([(100, 100)]), H100)
-    assert decode_rate(llm) > 0
+def test_a_run_that_was_cut_short_is_not_timed(tiny_folder):
+    with pytest.raises(ValueError, match="Only 28 of 100 tokens"):
+        time_workload(VllmLike("tinyvllm", tiny_folder, True, 128), Workload([(100, 100)]))
+
+
+@pytest.mark.slow
+def test_a_trial_and_its_table(tiny_folder):
+    result = trial("tinyvllm", tiny_folder, True, ["latency", "prefill"])
+    heading, _, latency, prefill = table("ours", result, {"latency": 1e-3, "prefill": 1}).split(
+        "\n"
+    )
+    assert re.fullmatch(r"ours [\d.]+: ready in [\d.]+ s, from empty caches", heading)
+    assert re.fullmatch(r"latency +[\d,]+ +128,000  tokens/s +\d+%", latency)
+    assert prefill.endswith("not run: it needs 8,193 positions")
+    assert "No module named 'absent'" in table("absent", trial("absent", tiny_folder, True, []), {})
+
+
+def test_a_single_token_is_reported_in_milliseconds():
+    assert table_row(WORKLOADS["prefill"], 0.05, 0.025).split() == ["50.0", "25.0", "ms", "50%"]
+
+
+def test_a_profile_has_every_kernel_of_the_pass(tiny_folder):
+    llm = tiny_llm(tiny_folder, tuned=True)
+    step = pass_of(llm.engine.runner, requests=2, context=20)
+    counts = {name: len(each) for name, each in launches_of(step).items()}
+    assert (counts["project_add"], counts["split_attention"], "cuBLAS" in counts) == (4, 2, False)
+    assert list(profile(step).keys() - counts.keys()) == ["whole pass"]
+    assert decode_rate(llm, tokens=2) > 0
 
 
 @pytest.mark.gpu

@@ -17,7 +17,6 @@ PLUMBING = {
     "model/templating.py",
     "stages/parts.py",
 }
-NOT_YET_TAUGHT = {"engine/graphs.py"}
 
 
 def sources(package):
@@ -28,7 +27,7 @@ def sources(package):
 def test_the_whole_engine_is_promoted():
     parts = ("kernels/", "model/", "engine/", "stages/", "llm.py")
     engine = {path for path in sources(PACKAGE) if path.startswith(parts) and "__" not in path}
-    assert engine - set(sync.promoted_files()) == PLUMBING | NOT_YET_TAUGHT
+    assert engine - set(sync.promoted_files()) == PLUMBING
 
 
 @pytest.mark.slow

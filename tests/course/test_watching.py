@@ -42,7 +42,7 @@ def test_shared_blocks_have_several_owners(tiny_folder):
     answers(llm, [[*prefix, 1]], greedy(1))
     with watch(llm) as run:
         answers(llm, [[*prefix, 2], [*prefix, 3, 4, 5, 6]], greedy(2))
-    blocks = sorted((len(owners), filled) for owners, filled in run.steps[0].blocks.values())
+    blocks = sorted((len(owners), filled) for owners, filled, _ in run.steps[0].blocks.values())
     assert blocks == [(1, 1 / 16), (1, 4 / 16), (2, 1), (2, 1)]
 
 

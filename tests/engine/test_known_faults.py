@@ -8,6 +8,8 @@ from tests.driving import all_logits, answers, assert_idle, assert_same_answer, 
 from tests.tiny import random_ids
 from tinyvllm.device import bf16, to_host, upload
 
+pytestmark = pytest.mark.usefixtures("both_engines")
+
 
 def fill_cache_with_nan(llm):
     cache = llm.engine.runner.cache
@@ -72,7 +74,7 @@ def test_three_requests_in_a_graph_for_four_write_only_their_own_slots(tiny_fold
     for each in (llm, eager):
         each.engine.scheduler.pool.blank.sort(reverse=True)
         each.generate(prompts, greedy(6))
-    assert [size for size, _ in llm.engine.runner.replays] == [4]
+    assert {size for size, _ in llm.engine.runner.replays} & {3, 4} == {4}
     padded, exact = (to_host(cache.keys[0], np.float32) for cache in caches)
     assert np.isfinite(padded).all(axis=(2, 3)).sum() == 3 * 10
     np.testing.assert_allclose(padded[:, :6], exact[:, :6], atol=0.05)

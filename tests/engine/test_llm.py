@@ -5,12 +5,12 @@ from tests.driving import answers, assert_idle, assert_same_answer, greedy, tiny
 from tests.tiny import VOCAB, random_ids
 from tinyvllm import LLM, SamplingParams
 from tinyvllm.device import DeviceError, current
-from tinyvllm.engine import core
+from tinyvllm.engine import core, overlap
 from tinyvllm.model.cache import kv_bytes_per_token
 
 
 @pytest.fixture(scope="module")
-def llm(tiny_folder):
+def llm(tiny_folder, both_engines):
     return tiny_llm(tiny_folder)
 
 
@@ -191,7 +191,8 @@ def test_an_interrupted_generate_leaves_nothing_behind(llm, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(core, "choose_tokens", interrupt)
+        for loop in (core, overlap):
+            patch.setattr(loop, "extend", interrupt)
         with pytest.raises(KeyboardInterrupt):
             llm.generate([random_ids(40), [1]])
     assert_idle(llm)

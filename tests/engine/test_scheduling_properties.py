@@ -8,10 +8,13 @@ from collections import Counter
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tinyvllm import SamplingParams
+from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.batch import flatten
 from tinyvllm.engine.block_pool import BlockPool
 from tinyvllm.engine.core import Engine
@@ -40,12 +43,19 @@ class ExactRunner:
     def run(self, chunks):
         batch, predictions = flatten(chunks), []
         for token, position, table in zip(*batch[:3], strict=True):
+            token = self.chosen[~token] if token < 0 else token
             places = (divmod(each, self.block_size) for each in range(position + 1))
             *earlier, own = [(batch.tables[table + block], slot) for block, slot in places]
             digests = [self.cache[slot] for slot in earlier]
             self.cache[own] = hash((*digests, token))
             predictions.append(hash((*digests, self.cache[own])) % VOCAB)
         return [predictions[row] for row in batch.output_rows]
+
+
+class ExactAheadRunner(ExactRunner, AheadRunner):
+    def launch(self, chunks, sampling):
+        chosen = self.chosen = self.run(chunks)
+        return lambda: np.array(chosen, int)
 
 
 def assert_books_balance(scheduler):
@@ -81,6 +91,7 @@ arrivals = st.lists(
 )
 
 
+@pytest.mark.parametrize("runner", [ExactRunner, ExactAheadRunner])
 @settings(max_examples=500, derandomize=True, deadline=None)
 @given(
     arrivals=arrivals,
@@ -90,9 +101,9 @@ arrivals = st.lists(
     max_num_seqs=st.integers(1, 6),
     budget=st.integers(1, 24),
 )
-def test_any_traffic(arrivals, kind, num_blocks, block_size, max_num_seqs, budget):
+def test_any_traffic(runner, arrivals, kind, num_blocks, block_size, max_num_seqs, budget):
     scheduler = Scheduler(kind(num_blocks, block_size), max_num_seqs, budget)
-    engine = Engine(scheduler, ExactRunner(block_size), None, MAX_MODEL_LEN, seed=0)
+    engine = Engine(scheduler, runner(block_size), None, MAX_MODEL_LEN, seed=0)
     slots, admitted = num_blocks * block_size, []
 
     with mock.patch("tinyvllm.engine.core.choose_tokens", lambda tokens, _: tokens):
@@ -105,7 +116,7 @@ def test_any_traffic(arrivals, kind, num_blocks, block_size, max_num_seqs, budge
             for each, _, request in admitted:
                 if each["aborted_after"] == step - each["arrives"]:
                     engine.abort(request)
-            had_work, chunks = engine.has_work, engine.step()
+            had_work, chunks = bool(scheduler.running or scheduler.waiting), engine.step()
             assert bool(chunks) == had_work
             assert all(chunk.start < chunk.end for chunk in chunks)
             assert sum(chunk.end - chunk.start for chunk in chunks) <= budget

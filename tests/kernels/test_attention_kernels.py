@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from tests.kernels.numbers import assert_rounded, ints
+from tests.kernels.scene import LAYOUTS, Scene
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import poisoned, random_bf16
-from tinyvllm.device import bf16, empty, to_device, to_host
+from tinyvllm.device import empty, to_host
 from tinyvllm.kernels.attention import attention
 from tinyvllm.kernels.decode_attention import decode_attention
 from tinyvllm.kernels.flash_attention import QUERY_TILE, flash_attention
@@ -12,40 +13,9 @@ from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages
 from tinyvllm.kernels.prefill_attention import prefill_attention
 from tinyvllm.kernels.seat_attention import seat_attention
+from tinyvllm.kernels.split_attention import SplitAttention
 from tinyvllm.kernels.split_qkv import split_qkv
-
-LAYOUTS = [(1, 1, 64, 16), (6, 2, 64, 5), (3, 1, 128, 16), (2, 2, 128, 1)]
-
-
-class Scene:
-    """Requests of these lengths, scattered over a pool whose other slots hold NaN."""
-
-    def __init__(self, layout, lengths, scale=1.0):
-        self.heads, kv_heads, head_dim, block_size = layout
-        counts = [-(-length // block_size) for length in lengths]
-        self.starts = np.cumsum([0, *counts])
-        self.tables = np.random.default_rng(0).permutation(sum(counts) + 3)
-        self.keys = poisoned((len(self.tables), block_size, kv_heads, head_dim))
-        self.values = poisoned(self.keys.shape)
-        self.qkv = [
-            random_bf16(length, self.heads + 2 * kv_heads, head_dim, scale=scale, seed=seed)[0]
-            for seed, length in enumerate(lengths)
-        ]
-        self.exact = [
-            oracle.attention(*np.split(each, [self.heads, self.heads + kv_heads], axis=1))
-            for each in self.qkv
-        ]
-        everything = [(r, p) for r, length in enumerate(lengths) for p in range(length)]
-        qkv, pages, _, _ = self.step(everything)
-        kv_write(self.keys, self.values, qkv, pages)
-
-    def step(self, tokens):
-        """For (request, position) pairs: qkv, pages, an output array, and the right output."""
-        requests, positions = map(list, zip(*tokens, strict=True))
-        qkv = to_device([self.qkv[r][p] for r, p in tokens], bf16)
-        pages = Pages(ints(positions), ints(self.starts[requests]), ints(self.tables))
-        exact = np.array([self.exact[r][p] for r, p in tokens])
-        return qkv, pages, poisoned(exact.shape), exact
+from tinyvllm.kernels.tensor_attention import tensor_attention
 
 
 @pytest.mark.parametrize("scale", [1, 8])
@@ -123,3 +93,7 @@ def test_a_block_past_element_2_to_the_31_gives_the_same_as_a_low_one():
         assert_rounded(keys[block, :9, 0], host[:, 2])
         assert_rounded(decoded, exact, slack=1e-4)
         assert_rounded(prefilled, exact, slack=1e-4)
+        SplitAttention()(decoded := poisoned(exact.shape), qkv, keys, values, pages, 9)
+        tensor_attention(prefilled := poisoned(exact.shape), qkv, keys, values, pages, ints([0, 9]))
+        assert_rounded(decoded, exact, slack=0.01)
+        assert_rounded(prefilled, exact, slack=0.01)

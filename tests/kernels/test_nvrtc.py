@@ -6,7 +6,7 @@ import pytest
 
 from tinyvllm.device import CompileError, Source
 from tinyvllm.device.cuda import nvrtc
-from tinyvllm.kernels import loader
+from tinyvllm.kernels import loader, tensor_attention
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no NVRTC for macOS")
 
@@ -16,10 +16,15 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no N
 def test_compiles(name, sm):
     for head_dim in (64, 128):
         sizes = {"HEADS": 32, "KV_HEADS": 8, "HEAD_DIM": head_dim, "BLOCK_SIZE": 16}
-        module = loader.load(name, THREADS=256, **sizes)
+        sizes |= tensor_attention.SHAPES[head_dim] if name == "tensor_attention.cu" else {}
+        sizes |= {"WARPS": 8, "MIN_SPAN": 256, "PARTS": 16}
+        sizes |= {"THREADS": 256, "BLOCK_HEADS": 4, "TOKENS": 2, "TEAM": 64}
+        sizes |= {"WIDTH": 2048} if "row_pair.cuh" in loader.read(name) else {}
+        sizes |= {"DEPTH": 2} if name == "add_norm.cu" else {}
+        module = loader.load(name, **sizes)
         cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, sm)
         assert cubin.read_bytes().startswith(b"\x7fELF")
-        assert len(symbols) == loader.read(name).count("__global__")
+        assert len(symbols) == module.source.text.count("__global__")
 
 
 def test_an_error_points_at_the_line_as_written():

@@ -6,6 +6,8 @@ from tinyvllm.course.comparing import poisoned
 from tinyvllm.device import to_device, to_host
 from tinyvllm.kernels.argmax import argmax
 from tinyvllm.kernels.cutoff import cutoff
+from tinyvllm.kernels.draw import SETTINGS
+from tinyvllm.kernels.draw import draw as two_launches
 from tinyvllm.kernels.sample import sample
 
 
@@ -88,3 +90,31 @@ def test_a_draw_depends_on_seed_and_position_but_not_on_its_row(both_modes):
 def test_temperature_zero_is_argmax(both_modes):
     logits = random_logits(1500)
     assert set(draw(logits, 0, range(4), range(4))) == {logits.argmax()}
+
+
+def draw_quickly(logits, cases):
+    packed = b"".join(SETTINGS.pack(row, t, p, k, 3) for row, (t, k, p) in enumerate(cases))
+    out = poisoned(len(cases), dtype=np.int32)
+    two_launches(out, floats(logits), to_device(np.frombuffer(packed, np.uint8)))
+    return to_host(out).tolist()
+
+
+@pytest.mark.parametrize("vocab", [5, 211, 5000])
+def test_draw_gives_the_tokens_that_cutoff_and_sample_give(vocab, both_modes):
+    cases = [(0, 3, 0.5), (1, 0, 1), (3, 1, 1), (5, 3, 1), (9, 40, 0.5), (1, -1, 1e-30)]
+    cases += [(9, 4500, 0.3), (4, 0, 0.1), (4, 0, 0.5), (2, 0, 0.9), (9, 2, 1)]
+    logits = random_logits(len(cases), vocab)
+    logits[3] -= 100
+    logits[4, ::2] = -np.inf
+    logits[-1, 1:] = 0  # More ties than the short list has room for.
+    lines = [
+        row[list(survivors(row, t or 1, k, p))].min()
+        for row, (t, k, p) in zip(logits, cases, strict=True)
+    ]
+    wanted = [draw(logits[i], cases[i][0], [i], [3], line)[0] for i, line in enumerate(lines)]
+    assert draw_quickly(logits, cases) == wanted
+
+
+def test_draw_ends_whatever_the_logits(both_modes):
+    logits = np.array([[np.nan] * 70, [-np.inf] * 70, [0] * 69 + [np.inf]])
+    assert draw_quickly(logits, [(1, 5, 0.5)] * 3) == [0, 0, 69]

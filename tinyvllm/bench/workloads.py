@@ -3,11 +3,16 @@
 import random
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from tinyvllm import LLM, SamplingParams
+from tinyvllm.engine.sampling_params import SamplingParams
+
+if TYPE_CHECKING:
+    from tinyvllm import LLM
 
 MAX_MODEL_LEN = 16384
 _HIGHEST_ID = 10000
@@ -24,6 +29,10 @@ class Workload:
     def output_tokens(self) -> int:
         return sum(outputs for _, outputs in self.lengths)
 
+    @property
+    def longest(self) -> int:
+        return self.shared + max(map(sum, self.lengths))
+
 
 def _mixed_lengths() -> list[tuple[int, int]]:
     draw = random.Random(0)
@@ -39,30 +48,30 @@ WORKLOADS = {
 }
 
 
-def time_workload(llm: LLM, workload: Workload) -> float:
+class Contender(Protocol):
+    vocab_size: int
+
+    def prepare(self, prompts: list[list[int]], workload: Workload) -> Callable[[], int]:
+        """Return the call to be timed, which returns how many tokens it made."""
+
+
+def time_workload(engine: Contender, workload: Workload) -> float:
     """Seconds for one `generate`: the median of three, after one to warm up."""
-    return statistics.median([_time_once(llm, workload) for _ in range(4)][1:])
+    return statistics.median([time_once(engine, workload) for _ in range(4)][1:])
 
 
-def _time_once(llm: LLM, workload: Workload) -> float:
-    highest = min(_HIGHEST_ID, llm.engine.config.vocab_size - 1)
+def time_once(engine: Contender, workload: Workload) -> float:
+    highest = min(_HIGHEST_ID, engine.vocab_size - 1)
 
     def fresh_ids(count: int) -> list[int]:  # Unseeded, so that no run finds another's cache.
         ids: list[int] = np.random.default_rng().integers(0, highest + 1, count).tolist()
         return ids
 
     prefix = fresh_ids(workload.shared)
-    prompts = [{"prompt_token_ids": prefix + fresh_ids(own)} for own, _ in workload.lengths]
-    params = [
-        SamplingParams(
-            temperature=workload.temperature, top_p=workload.top_p, max_tokens=new, ignore_eos=True
-        )
-        for _, new in workload.lengths
-    ]
+    generate = engine.prepare([prefix + fresh_ids(own) for own, _ in workload.lengths], workload)
     start = time.perf_counter()
-    outputs = llm.generate(prompts, params, use_tqdm=False)
+    made = generate()
     elapsed = time.perf_counter() - start
-    made = sum(len(output.outputs[0].token_ids) for output in outputs)
     if made != workload.output_tokens:
         raise ValueError(
             f"Only {made:,} of {workload.output_tokens:,} tokens fitted in the context or the cache"
@@ -70,7 +79,7 @@ def _time_once(llm: LLM, workload: Workload) -> float:
     return elapsed
 
 
-def decode_rate(llm: LLM, context: int = 64, tokens: int = 32) -> float:
+def decode_rate(llm: "LLM", context: int = 64, tokens: int = 32) -> float:
     """Tokens a second for one request that already has `context` tokens, prefill left out."""
     params = SamplingParams(temperature=0, max_tokens=tokens + 2, ignore_eos=True)
     request = llm.engine.add(range(100, 100 + context), params)

@@ -1,63 +1,158 @@
 """`tinyvllm bench`."""
 
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
 import resource
+import subprocess
 import sys
+import tempfile
 from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
 from tinyvllm import LLM
+from tinyvllm.bench.contenders import VllmLike
 from tinyvllm.bench.limits import limit_seconds
-from tinyvllm.bench.rates import Rates, card_rates
-from tinyvllm.bench.workloads import (
-    MAX_MODEL_LEN,
-    WORKLOADS,
-    Workload,
-    decode_rate,
-    time_workload,
-)
+from tinyvllm.bench.profile import pass_of, profile
+from tinyvllm.bench.rates import card_rates
+from tinyvllm.bench.workloads import MAX_MODEL_LEN, WORKLOADS, Workload, decode_rate
 from tinyvllm.device import current
 from tinyvllm.model.config import read_config
 from tinyvllm.model.dummy import LLAMA_SHAPE
 from tinyvllm.model.hub import chosen_model, find_model
+
+_ENGINES = ("tinyvllm", "vllm", "transformers")
+_CACHES = (
+    "TINYVLLM_CACHE",
+    "CUPY_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+    "VLLM_CACHE_ROOT",
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+)
+_PROFILED = {"1 decode": (1, 128, 1), "128 decodes": (128, 1024, 1), "a prefill": (1, 8192, 8192)}
 
 
 def bench(arguments: Namespace) -> int:
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
         raise ValueError(f"There is no workload {unknown[0]}. Choose from: {', '.join(WORKLOADS)}")
     if current().name == "cpu":
-        if arguments.workloads:
+        if arguments.workloads or arguments.engines or arguments.json or arguments.profile:
             raise ValueError("The workloads need a GPU. Plain `tinyvllm bench` times the emulator.")
         _bench_emulator(arguments.model or chosen_model())
-    else:
-        _bench_gpu(arguments.model, arguments.workloads or list(WORKLOADS))
-    return 0
+        return 0
+    installed = [name for name in _ENGINES if is_installed(name)]
+    if missing := [name for name in arguments.engines or [] if name not in installed]:
+        raise ValueError(f"{missing[0]} is not installed in this environment")
+    if arguments.json and not Path(arguments.json).parent.is_dir():
+        raise ValueError(f"There is no folder to write {arguments.json} in")
+    folder = find_model(arguments.model, weights=False) if arguments.model else LLAMA_SHAPE
+    is_random = not arguments.model or (Path(arguments.model).is_dir() and _has_no_weights(folder))
+    folder = folder if is_random else find_model(arguments.model)
+    report = _report(folder, is_random, arguments.workloads or list(WORKLOADS))
+    report["model"] = arguments.model or "Llama-3.2-1B shape"
+    print(f"{report['model']}{', random weights' if is_random else ''}, on {report['card']}")
+
+    for name in arguments.engines or installed:
+        report["engines"][name] = trial(name, folder, is_random, list(report["limit_seconds"]))
+        print(f"\n{table(name, report['engines'][name], report['limit_seconds'])}", flush=True)
+    if arguments.profile:
+        report["profile_seconds"] = _profile(folder, is_random)
+    if arguments.json:
+        Path(arguments.json).write_text(json.dumps(report, indent=1) + "\n")
+    return int(any("error" in each for each in report["engines"].values()))
 
 
-def _bench_gpu(model: str | None, names: list[str]) -> None:
-    rates = card_rates()
-    if model is None:
-        llm = LLM(
-            LLAMA_SHAPE, load_format="dummy", skip_tokenizer_init=True, max_model_len=MAX_MODEL_LEN
+def is_installed(name: str) -> bool:
+    needed = [name, "torch"] if name == "transformers" else [name]
+    return all(importlib.util.find_spec(each) for each in needed)
+
+
+def _has_no_weights(folder: Path) -> bool:
+    return {file.name for file in folder.iterdir()} == {"config.json"}
+
+
+def _report(folder: Path, is_random: bool, names: list[str]) -> dict[str, Any]:
+    rates, config = card_rates(), read_config(folder)
+    wanted = ("cupy", "nvidia-cublas", "nvidia-cuda-nvrtc", "numpy", "torch")
+    packages = importlib.metadata.distributions()
+    versions = {each.name: each.version for each in packages if str(each.name).startswith(wanted)}
+    return {
+        "card": current().description,
+        "commit": _commit(),
+        "versions": {"python": platform.python_version(), **versions},
+        "random_weights": is_random,
+        "rates": rates._asdict(),
+        "output_tokens": {name: WORKLOADS[name].output_tokens for name in names},
+        "limit_seconds": {name: limit_seconds(WORKLOADS[name], config, rates) for name in names},
+        "engines": {},
+    }
+
+
+def _commit() -> str | None:
+    """None unless the package lies in a git checkout."""
+    command = ["git", "--git-dir=.git", "describe", "--always", "--dirty", "--abbrev=12"]
+    try:
+        return subprocess.check_output(
+            command, cwd=Path(__file__).parents[2], text=True, stderr=subprocess.DEVNULL
+        ).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def trial(name: str, folder: Path, is_random: bool, workloads: list[str]) -> dict[str, Any]:
+    """Run bench/trial.py, with every cache of compiled code empty."""
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch) / "report.json"
+        arguments = [str(report), name, str(folder), "random" if is_random else "real", *workloads]
+        result = subprocess.run(
+            [sys.executable, "-m", "tinyvllm.bench.trial", *arguments],
+            env=os.environ | {cache: str(Path(scratch) / cache) for cache in _CACHES},
+            capture_output=True,
+            text=True,
+            check=False,
         )
-    else:
-        positions = read_config(find_model(model)).max_positions
-        llm = LLM(model, max_model_len=min(MAX_MODEL_LEN, positions))
-    print(f"{model or 'Llama-3.2-1B shape, random weights'} on {current().description}")
-    print(f"Limits at {rates.operations / 1e12:.0f} TFLOP/s and {rates.bytes / 1e12:.2f} TB/s\n")
-    print(f"{'workload':<14}{'measured':>10}{'limit':>10}  {'unit':<10}share of limit")
-    for name in names:
-        print(f"{name:<14}{table_row(llm, WORKLOADS[name], rates)}", flush=True)
+        if result.returncode:
+            return {"error": result.stderr[-2000:].strip() or f"exit status {result.returncode}"}
+        return dict(json.loads(report.read_text()))
 
 
-def table_row(llm: LLM, workload: Workload, rates: Rates) -> str:
-    longest = workload.shared + max(map(sum, workload.lengths))
-    if longest > llm.engine.max_model_len:
-        return f"not run: it needs {longest:,} positions"
-    took, limit = time_workload(llm, workload), limit_seconds(workload, llm.engine.config, rates)
+def table(name: str, result: dict[str, Any], limits: dict[str, float]) -> str:
+    if "error" in result:
+        return f"{name} failed:\n{result['error']}"
+    rows = [
+        f"{name} {result['version']}: ready in {result['ready_seconds']:.1f} s, from empty caches",
+        f"{'workload':<14}{'measured':>10}{'limit':>10}  {'unit':<10}share of limit",
+    ]
+    for each, took in result["seconds"].items():
+        rows.append(f"{each:<14}{table_row(WORKLOADS[each], took, limits[each])}")
+    return "\n".join(rows)
+
+
+def table_row(workload: Workload, took: float | str, limit: float) -> str:
+    if isinstance(took, str):
+        return f"not run: {took}"
     if (tokens := workload.output_tokens) == 1:
         figures = f"{1000 * took:>10,.1f}{1000 * limit:>10,.1f}  {'ms':<10}"
     else:
         figures = f"{tokens / took:>10,.0f}{tokens / limit:>10,.0f}  {'tokens/s':<10}"
     return f"{figures}{limit / took:.0%}"
+
+
+def _profile(folder: Path, is_random: bool) -> dict[str, dict[str, float]]:
+    positions = min(MAX_MODEL_LEN, read_config(folder).max_positions)
+    runner, found = VllmLike("tinyvllm", folder, is_random, positions).llm.engine.runner, {}
+    for name, (requests, context, new) in _PROFILED.items():
+        if context <= positions:
+            found[name] = profile(pass_of(runner, requests, context, new))
+            print(f"\n{name}, context {context:,}, in microseconds")
+            print(
+                "\n".join(f"  {each:<18}{1e6 * took:>9,.0f}" for each, took in found[name].items())
+            )
+    return found
 
 
 def _bench_emulator(model: str) -> None:

@@ -1,6 +1,7 @@
 """`tinyvllm check`."""
 
 import re
+import subprocess
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -67,5 +68,5 @@ def _run(file: Path, timeout: int) -> dict[str, str]:
         resources={"metadata": {"path": str(file.parent)}},
         on_cell_executed=show,
     )
-    client.execute()
+    client.execute(stderr=subprocess.DEVNULL)  # The kernel's own log. Cells' errors are shown.
     return verdicts

@@ -58,6 +58,7 @@ def _opened(arguments: Namespace) -> Iterator[tuple[LLM, SamplingParams]]:
             max_num_seqs=1,  # So the cache takes only what one conversation can fill.
             max_model_len=arguments.max_model_len,
             gpu_memory_utilization=arguments.gpu_memory_utilization,
+            tuned=False if arguments.my_kernels else None,  # The fused kernels would bypass them.
         )
         yield llm, params
 

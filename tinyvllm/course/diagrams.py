@@ -196,7 +196,7 @@ def teams(table: Sequence[int], tokens: int, block_size: int, teams: int) -> Non
     for position in range(tokens):
         turn, team = divmod(position, teams)
         index, offset = divmod(position, block_size)
-        text = f"key {position}\nblock {table[index]}, slot {offset}"
+        text = f"key {position}\nblock {table[index]}, place {offset}"
         box(axes, 2 * turn, team + 0.1, (1.9, 0.8), text, (BLUE, RED, GREEN)[index % 3], 8)
     for team in range(teams):
         axes.text(-0.15, team + 0.5, f"team {team}", ha="right", va="center")

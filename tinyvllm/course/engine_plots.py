@@ -11,7 +11,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from tinyvllm.course import roofline as roofs
 from tinyvllm.course.plots import AMBER, BLUE, GREEN, GREY, PINK, RED, SKY, panels
-from tinyvllm.course.watching import Run
+from tinyvllm.course.watching import Run, Step
 from tinyvllm.device import current
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def timeline(
     _legend(axes, {state: colour for state, colour in _STATES.items() if state in seen})
 
 
-def pool_map(run: Run, step: int, axes: Axes | None = None) -> None:
+def pool_map(run: Run, step: int, axes: Axes | None = None, mark_copies: bool = False) -> None:
     """Each block is filled as far as it holds tokens, and marked with the requests that use it."""
     if not run.num_blocks:
         raise ValueError("This run has no block pool to draw")
@@ -79,10 +79,12 @@ def pool_map(run: Run, step: int, axes: Axes | None = None) -> None:
     rows = -(-len(shown) // _COLUMNS)
     axes = axes or panels(1, 0.9 + 0.42 * rows)[0]
     colours = {"one request's": SKY, "shared": GREEN, "cached, unused": "#dddddd"}
+    copies = _copies(run.steps[step]) if mark_copies else set()
+    colours |= {"a copy of another": RED} if copies else {}
     for place, number in enumerate(shown):
         y, x = divmod(place, _COLUMNS)
         if block := blocks.get(number):
-            colour = list(colours.values())[min(len(block.owners), 2) - 1]
+            colour = RED if number in copies else ("#dddddd", SKY, GREEN)[min(len(block.owners), 2)]
             axes.add_patch(Rectangle((x, y), 0.92 * block.filled, 0.85, color=colour, linewidth=0))
             label = ",".join(block.owners) if len(block.owners) < 4 else f"×{len(block.owners)}"
             axes.text(x + 0.46, y + 0.45, label, ha="center", va="center", size=8)
@@ -92,6 +94,13 @@ def pool_map(run: Run, step: int, axes: Axes | None = None) -> None:
     axes.set_title(f"The block pool at step {step % len(run.steps)}{part}")
     axes.axis("off")
     _legend(axes, colours)
+
+
+def _copies(step: Step) -> set[int]:
+    """The blocks that hold the same keys and values as one that comes before them."""
+    first: dict[int, int] = {}
+    held = {number: block.prefix for number, block in step.blocks.items() if block.prefix}
+    return {number for number, prefix in held.items() if first.setdefault(prefix, number) != number}
 
 
 def roofline(run: Run) -> None:

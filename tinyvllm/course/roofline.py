@@ -13,6 +13,15 @@ from tinyvllm.model.shapes import layer_parameters
 
 H100 = REFERENCE_RATES["NVIDIA H100 80GB HBM3"]
 
+# vLLM 0.26.0 with its defaults, on an H100. See docs/benchmarks.md.
+_VLLM_SECONDS = {
+    "latency": 128 / 556,
+    "batch32": 8192 / 12_187,
+    "throughput": 140_797 / 26_085,
+    "prefill": 0.0483,
+    "shared-prefix": 16_384 / 21_507,
+}
+
 # Operations, bytes, and seconds if it was timed on a GPU.
 Point = tuple[float, float, float | None]
 
@@ -47,3 +56,28 @@ def roofline(series: Mapping[str, Sequence[Point]], rates: Rates, title: str) ->
     axes.set(xlabel="operations per byte", ylabel="TFLOP/s", title=title)
     axes.set_ylim(top=3 * roof(ridge))
     axes.legend(loc="lower right")
+
+
+def beside_vllm(results: Mapping[str, Sequence[float]], source: str) -> None:
+    """`results` has each workload's seconds, and its limit."""
+    from tinyvllm.bench.limits import limit_seconds
+    from tinyvllm.bench.workloads import WORKLOADS
+    from tinyvllm.course.traffic import llama_config
+
+    (axes,) = panels(1, 3.8)
+    limits = {name: limit_seconds(WORKLOADS[name], llama_config(), H100) for name in results}
+    theirs = {name: (_VLLM_SECONDS[name], limits[name]) for name in results}
+    engines = {f"yours, {source}": results, "vLLM 0.26, a separate run on an H100": theirs}
+    for offset, (engine, times) in zip((-0.2, 0.2), engines.items(), strict=True):
+        shares = [100 * limit / took for took, limit in times.values()]
+        drawn = axes.barh(np.arange(len(times)) + offset, shares, 0.38, label=engine)
+        labels = [
+            f"{made / took:,.0f} tokens/s" if made > 1 else f"{1e3 * took:.1f} ms"
+            for name, (took, _) in times.items()
+            for made in [WORKLOADS[name].output_tokens]
+        ]
+        axes.bar_label(drawn, labels, padding=3, size=8)
+    axes.set_yticks(range(len(results)), list(results))
+    axes.set(xlim=(0, 100), ylim=(len(results) - 0.4, -0.6), xlabel="% of the card's limit")
+    axes.set_title("Llama 3.2 1B's shape, on the five workloads")
+    axes.figure.legend(loc="outside lower center", ncols=2, fontsize=8)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Block(NamedTuple):
     owners: list[str]
     filled: float  # The share of its slots that hold a token once the step has run.
+    prefix: int = 0  # A fingerprint of its tokens and all before them, if it is full.
 
 
 class Step(NamedTuple):
@@ -73,9 +74,13 @@ def watch(subject: Any) -> Iterator[Run]:
 def _blocks(queues: Any, chunks: "list[Chunk]") -> dict[int, Block]:
     blocks = {number: Block([], 1.0) for number in getattr(queues.pool, "idle", [])}
     ends = {chunk.request: chunk.end for chunk in chunks}
+    size = getattr(queues.pool, "block_size", 0)
     for request in queues.running:
+        prefix = 0
         for index, number in enumerate(request.blocks):
-            filled = ends.get(request, request.computed) / queues.pool.block_size - index
-            block = blocks.setdefault(number, Block([], min(max(filled, 0), 1)))
+            filled = ends.get(request, request.computed) / size - index
+            tokens = request.tokens[index * size : (index + 1) * size]
+            prefix = hash((prefix, *tokens)) if filled >= 1 else 0
+            block = blocks.setdefault(number, Block([], min(max(filled, 0), 1), prefix))
             block.owners.append(request.request_id)
     return blocks

@@ -31,6 +31,8 @@ __all__ = [
     "empty",
     "expect",
     "gemm",
+    "queue_download",
+    "queue_upload",
     "seconds",
     "synchronize",
     "to_device",
@@ -63,10 +65,27 @@ def to_host(array: Array, dtype: DTypeLike | None = None) -> HostArray:
 
 def upload(destination: Array, source: HostArray) -> None:
     """Overwrite a device array with a NumPy array of the same shape and dtype."""
+    current().upload(destination, _fitting(destination, source))
+
+
+def queue_upload(destination: Array, source: HostArray) -> None:
+    """Like `upload`, but the copy takes its turn behind the kernels, and Python does not wait."""
+    current().queue_upload(destination, _fitting(destination, source))
+
+
+def queue_download(array: Array) -> Callable[[], HostArray]:
+    """Queue a copy to the host. Call the result to wait for that copy, and for nothing after it."""
+    if not current().owns(array):
+        raise TypeError(f"queue_download needs a device array, not {type(array).__name__}")
+    expect_contiguous("the array", array)
+    return current().queue_download(array)
+
+
+def _fitting(destination: Array, source: HostArray) -> HostArray:
     if not current().owns(destination):
         raise TypeError(f"upload writes to a device array, not to {type(destination).__name__}")
     expect("the destination", destination, source.dtype, source.shape)
-    current().upload(destination, np.asarray(source, order="C"))
+    return np.asarray(source, order="C")
 
 
 def synchronize() -> None:

@@ -18,6 +18,7 @@ class Geometry(NamedTuple):
     grid: Dim3
     block: Dim3
     shared_bytes: int
+    early: bool = False  # May start before the kernel ahead of it has finished.
 
 
 class Gemm(NamedTuple):
@@ -44,6 +45,7 @@ class Gemm(NamedTuple):
 class Device(ABC):
     name: str  # "cuda" or "cpu"
     description: str
+    sm: int  # Compute capability, such as 90 for an H100.
     max_shared_bytes: int
     max_kv_cache_bytes: int
 
@@ -63,6 +65,15 @@ class Device(ABC):
     @abstractmethod
     def download(self, array: Array) -> HostArray:
         """Wait for the work launched so far, and return a copy in host memory."""
+
+    def queue_upload(self, destination: Array, source: HostArray) -> None:
+        """Like `upload`, but it does not wait for the work launched so far."""
+        self.upload(destination, source)
+
+    def queue_download(self, array: Array) -> Callable[[], HostArray]:
+        """Queue a copy to the host. The function returned waits for that, and for no later work."""
+        host = self.download(array)
+        return lambda: host
 
     @abstractmethod
     def synchronize(self) -> None: ...

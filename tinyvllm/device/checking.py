@@ -19,10 +19,18 @@ _checking: ContextVar[bool] = ContextVar("checking", default=False)
 _trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
-@contextlib.contextmanager
-def checked() -> Iterator[None]:
+def checked() -> contextlib.AbstractContextManager[None]:
     """Inside this block, a kernel's memory and synchronization faults raise KernelError."""
-    token = _checking.set(True)
+    return _checking_set_to(True)
+
+
+def unchecked() -> contextlib.AbstractContextManager[None]:
+    return _checking_set_to(False)
+
+
+@contextlib.contextmanager
+def _checking_set_to(value: bool) -> Iterator[None]:
+    token = _checking.set(value)
     try:
         yield
     finally:

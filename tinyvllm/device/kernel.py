@@ -24,8 +24,18 @@ class Kernel:
     is a number or a tuple of up to three. A third entry gives bytes of `extern __shared__` memory.
     """
 
-    def __init__(self, module: "Module", name: str, parameters: tuple[Parameter, ...]) -> None:
-        self.module, self.name, self.parameters = module, name, parameters
+    def __init__(
+        self, module: "Module", name: str, parameters: tuple[Parameter, ...], early: bool = False
+    ) -> None:
+        self.module, self.name, self.parameters, self._early = module, name, parameters, early
+
+    @functools.cached_property
+    def early(self) -> "Kernel":
+        """The same kernel, allowed to start before the one ahead of it has finished.
+
+        It must wait for that one itself: see kernels/early.cuh. Before sm_90 this changes nothing.
+        """
+        return Kernel(self.module, self.name, self.parameters, early=True)
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(each.name for each in self.parameters)})>"
@@ -43,7 +53,7 @@ class Kernel:
         shared_bytes = operator.index(configuration[2]) if len(configuration) == 3 else 0
         if not 0 <= shared_bytes <= (most := current().max_shared_bytes):
             raise ValueError(f"A block has 0 to {most:,} shared bytes, not {shared_bytes:,}")
-        return functools.partial(self._launch, Geometry(grid, block, shared_bytes))
+        return functools.partial(self._launch, Geometry(grid, block, shared_bytes, self._early))
 
     def _launch(self, geometry: Geometry, *values: Any) -> None:
         if len(values) != len(self.parameters):

@@ -3,6 +3,8 @@
 
 from pathlib import Path
 
+from tinyvllm.device import current
+from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.block_pool import BlockPool
 from tinyvllm.engine.core import Engine
 from tinyvllm.engine.graphs import GraphRunner
@@ -11,10 +13,14 @@ from tinyvllm.engine.prefix_cache import PrefixCachingPool
 from tinyvllm.engine.runner import Runner
 from tinyvllm.engine.scheduler import Scheduler
 from tinyvllm.engine.sizing import context_length, pool_blocks
+from tinyvllm.kernels.split_attention import SplitAttention
+from tinyvllm.kernels.tensor_attention import tensor_attention
 from tinyvllm.model.activations import allocate_activations
 from tinyvllm.model.checkpoint import Checkpoint
-from tinyvllm.model.config import read_config
+from tinyvllm.model.config import ModelConfig, read_config
 from tinyvllm.model.dummy import RandomCheckpoint
+from tinyvllm.model.fused_cache import FusedCache
+from tinyvllm.model.fused_llama import FusedLlama
 from tinyvllm.model.llama import Llama
 from tinyvllm.model.paged_cache import PagedCache
 from tinyvllm.model.tokenizer import Tokenizer
@@ -35,9 +41,21 @@ def build_engine(folder: Path, options: Options) -> Engine:
 
     kind = PrefixCachingPool if options.enable_prefix_caching else BlockPool
     pool = kind(num_blocks, options.block_size)
-    cache = PagedCache(config, num_blocks, options.block_size)
     max_table = min(num_blocks, pool.blocks_for(max_model_len))
-    runs = Runner if options.enforce_eager else GraphRunner
-    runner = runs(Llama(checkpoint), cache, buffers, max_table)
+
+    on_gpu = current().name == "cuda"  # What is tuned for a GPU is slower on the emulator.
+    tuned = on_gpu if options.tuned is None else options.tuned
+    model = (FusedLlama if tuned else Llama)(checkpoint)
+    cache = (tuned_cache if tuned else PagedCache)(config, num_blocks, options.block_size)
+    runs = Runner if options.enforce_eager else AheadRunner if tuned else GraphRunner
+    runner = runs(model, cache, buffers, max_table)
+    if on_gpu and isinstance(runner, GraphRunner):
+        runner.capture_all()
     scheduler = Scheduler(pool, max_requests, budget)
     return Engine(scheduler, runner, tokenizer, max_model_len, options.seed)
+
+
+def tuned_cache(config: ModelConfig, num_blocks: int, block_size: int) -> PagedCache:
+    if current().sm < 80:  # Its tensor cores know no bf16.
+        return FusedCache(config, num_blocks, block_size)
+    return FusedCache(config, num_blocks, block_size, tensor_attention, SplitAttention())

@@ -6,8 +6,10 @@ import itertools
 import random
 from collections.abc import Sequence
 
+from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.detokenizer import Detokenizer
+from tinyvllm.engine.overlap import Overlap
 from tinyvllm.engine.request import Request
 from tinyvllm.engine.runner import Runner
 from tinyvllm.engine.sampler import choose_tokens
@@ -30,13 +32,17 @@ class Engine:
         self.scheduler, self.runner, self.tokenizer = scheduler, runner, tokenizer
         self.config, self.max_model_len = runner.model.config, max_model_len
         self.seeds, self.numbers = random.Random(int(seed)), itertools.count()
+        self.overlap = Overlap(scheduler, runner) if isinstance(runner, AheadRunner) else None
 
     @property
     def has_work(self) -> bool:
-        return bool(self.scheduler.running or self.scheduler.waiting)
+        queued = bool(self.scheduler.running or self.scheduler.waiting)
+        return queued or bool(self.overlap and self.overlap.owes_tokens)
 
     def step(self) -> list[Chunk]:
         """Run one batch through the model, and return what was in it."""
+        if self.overlap:
+            return self.overlap.step()
         chunks = self.scheduler.schedule()
         if not chunks:
             return []
@@ -79,4 +85,6 @@ class Engine:
     def abort(self, request: Request) -> None:
         """Take a request out, wherever it is. This does no harm to one that has finished."""
         request.finish_reason = request.finish_reason or "abort"
+        if request.tokens[-1] < 0:  # A placeholder, which will now never be filled.
+            request.tokens.pop()
         self.scheduler.remove(request)

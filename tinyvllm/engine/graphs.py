@@ -1,3 +1,4 @@
+# Promoted from notebooks/26_graphs_and_overlap.ipynb.
 """A runner that replays a decode step's hundreds of launches as one CUDA graph."""
 
 import math
@@ -5,7 +6,7 @@ from array import array
 from collections.abc import Callable
 
 from tinyvllm.device import capture
-from tinyvllm.engine.batch import Batch
+from tinyvllm.engine.batch import Batch, flatten
 from tinyvllm.engine.runner import Runner
 from tinyvllm.kernels import loader
 from tinyvllm.model.activations import Activations
@@ -33,6 +34,13 @@ class GraphRunner(Runner):
         else:
             super().execute(batch)  # This compiles the kernels, which a capture could not.
             self.replays[key] = capture(lambda: self.forward(batch))
+
+    def capture_all(self) -> None:
+        """Record every size now, on nothing but padding, so that no request waits for it."""
+        most = len(self.buffers.logits)
+        for size in {min(graph_size(tokens), most) for tokens in range(1, most + 1)}:
+            pad(batch := flatten([]), size)
+            self.execute(batch)
 
 
 def graph_size(tokens: int) -> int:

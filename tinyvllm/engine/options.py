@@ -24,6 +24,7 @@ class Options:
     enable_prefix_caching: bool = True
     enforce_eager: bool = False
     seed: int = 0
+    tuned: bool | None = None  # Ours, not vLLM's. None is True on a GPU.
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -36,6 +37,8 @@ class Options:
                 check_integer(name, value, lowest)
         for name in ("skip_tokenizer_init", "enable_prefix_caching", "enforce_eager"):
             check_flag(name, getattr(self, name))
+        if self.tuned is not None:
+            check_flag("tuned", self.tuned)
         check_number("gpu_memory_utilization", self.gpu_memory_utilization, 0, 1, above=True)
         check_integer("seed", self.seed, 0)
 

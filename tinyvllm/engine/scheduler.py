@@ -9,7 +9,7 @@ from tinyvllm.engine.request import Request
 
 
 class Scheduler:
-    """First come, first served. The oldest request is never preempted, so it always finishes."""
+    """First come, first served. The oldest request always finishes, if it fits the pool alone."""
 
     def __init__(self, pool: BlockPool, max_num_seqs: int, max_num_batched_tokens: int) -> None:
         self.pool, self.max_running, self.budget = pool, max_num_seqs, max_num_batched_tokens

@@ -1,6 +1,8 @@
 """Refuses a bad argument by name, before it can reach a kernel."""
 
+import contextlib
 import numbers
+from array import array as Packed
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +32,11 @@ def check_flag(name: str, value: Any) -> None:
 
 def check_token_ids(ids: Sequence[int], vocab_size: int) -> list[int]:
     """Return the ids as a plain list. The embedding kernel would follow a bad one anywhere."""
+    with contextlib.suppress(TypeError, OverflowError):  # Quickly, for the usual case.
+        if type(ids) is list and ids and type(ids[0]) is int:
+            packed = np.frombuffer(Packed("I", ids), np.uint32)
+            if packed.max() < vocab_size:
+                return list(ids)
     array = np.asarray(ids)
     if array.size == 0:
         raise ValueError("The prompt is empty: the model needs at least one token to continue")

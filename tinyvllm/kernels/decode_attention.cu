@@ -2,7 +2,7 @@
 // PagedAttention: each token attends to all of its request so far, found through a block table.
 // out is (tokens, HEADS, HEAD_DIM).
 //
-// One block per head and token. There is only one query, so the block shares out the keys: a team
+// One thread block per head and token. There is only one query, so it shares out the keys: a team
 // of lanes takes a key at a time, a chunk a lane. At the end, the teams' softmaxes are merged.
 #include "online_softmax.cuh"
 #include "paging.cuh"

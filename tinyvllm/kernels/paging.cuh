@@ -10,7 +10,7 @@ __device__ int64_t qkv_offset(int64_t token, int head) {
     return (token * (HEADS + 2 * KV_HEADS) + head) * CHUNKS;
 }
 
-// In 64 bits, because a large pool has more than 2^31 elements.
+// In 64 bits, so that no pool is too large.
 __device__ int64_t cache_offset(const int* table, int position, int kv_head) {
     int64_t slot = (int64_t)table[position / BLOCK_SIZE] * BLOCK_SIZE + position % BLOCK_SIZE;
     return (slot * KV_HEADS + kv_head) * CHUNKS;

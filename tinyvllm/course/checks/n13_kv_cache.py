@@ -41,21 +41,24 @@ def check_inputs(next_inputs: Callable[[list[int], int], Any]) -> None:
             positions == list(range(computed, 5)),
             f"{case} the positions are {positions}. They count from the start of the text.",
         )
-        require(rows == [4 - computed], f"{case} the row is {rows}. It counts within this pass.")
+        require(
+            rows == [4 - computed],
+            f"{case} the row is {rows}. It counts within this pass, and never backwards.",
+        )
 
 
 def check_longest(longest_text: Callable[..., int]) -> None:
     config, weights = llama_config(), 2_471_000_000
     for memory, users in [(24 * 10**9, 256), (8 * 10**9, 3), (80 * 10**9, 1), (2 * 10**9, 4)]:
         fits = (memory - weights) // (users * kv_bytes_per_token(config))
-        mistakes: dict[str, list[float]] = {
-            "A factor of 2 is missing: a key and a value, at two bytes a number.": [2 * fits + 0.5],
-            "The cache has kv_heads heads, and not heads.": [fits // 4],
-            "Keep the result between 0 and config.max_positions.": [fits],
+        mistakes: dict[str, float] = {
+            "A factor of 2 is missing: a key and a value, at two bytes a number.": 2 * fits + 0.5,
+            "The cache has kv_heads heads, and not heads.": fits // 4,
+            "Keep the result between 0 and config.max_positions.": fits,
         }
         found, wanted = longest_text(config, memory, weights, users), np.clip(fits, 0, 131072)
         case = f"{memory // 10**9} GB and {users} users"
-        compare([found], [wanted], case, relative=0, absolute=0.4, mistakes=mistakes)
+        compare(found, wanted, case, relative=0, absolute=0.4, mistakes=mistakes)
 
 
 EXERCISES = {

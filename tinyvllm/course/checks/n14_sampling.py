@@ -22,6 +22,8 @@ def check_draw(draw: Kernel) -> None:
             "The temperature has no effect. It scales the noise.": (logits + noise).argmax(axis=1),
             "Scores can all be negative. What does the search start from?": np.zeros(20),
         }
+        first_noise = (logits + temperature * noise[0]).argmax(axis=1)
+        mistakes["Every row has used the first row's exponentials."] = first_noise
         if temperature == 0:
             mistakes = {"Do not divide by 0: scale the noise instead.": (logits > 0).argmax(axis=1)}
         wanted = (logits + temperature * noise).argmax(axis=1)
@@ -52,6 +54,14 @@ def check_min_p(min_p_line: Kernel) -> None:
             "min_p is a ratio of chances, and so a difference of logits.": largest * min_p,
             "Logits can all be negative. What does the maximum start from?": np.zeros(3),
         }
+        for advice, seen in {
+            "Each thread knows only its own maximum. Use block_max.": logits[:, ::64],
+            "That is the first warp's maximum. Use block_max.": logits[
+                :, np.arange(vocab) % 64 < 32
+            ],
+            "A row is longer than the block. Loop over all of it.": logits[:, :64],
+        }.items():
+            mistakes[advice] = seen.max(axis=1) + temperature * np.log(min_p)
         wanted = largest + temperature * np.log(min_p)
         compare(out, wanted, f"{temperature=} and {min_p=}", relative=1e-5, mistakes=mistakes)
 

@@ -31,6 +31,11 @@ def check_turn_over(turn_over: Callable[[list[Any], list[Any], int], None]) -> N
         case = (
             f"With {before!r} running (capitals have finished) and {queue!r} waiting for 3 seats,"
         )
+        require(
+            found != before,
+            f"{case} the finished request is still there in the caller's list. `running = ...` "
+            "only renames; `running[:] = ...` changes the list itself.",
+        )
         require(found.islower(), f"{case} {found!r} run next: a finished request is still there.")
         require(len(found) >= len(after), f"{case} {found!r} run next: a seat stands empty.")
         require(found == after, f"{case} {found!r} run next, and it should be {after!r}.")

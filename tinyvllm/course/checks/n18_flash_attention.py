@@ -53,16 +53,24 @@ def check_online(weighted_average: Kernel) -> None:
             "The numbers are right, but a score is read more than once. Keep it in a variable, "
             "and use a single loop.",
         )
+    cliffs, out = [[0, -200, 0], [0, 200, 0]], poisoned(2, np.float32)
+    weighted_average[1, 2](out, *(to_device(x, np.float32) for x in (cliffs, [[1, 2, 3]] * 2)), 3)
+    require(
+        np.allclose(to_host(out), 2),
+        f"Scores of {cliffs} overflow. Weigh against the largest score so far, and no other.",
+    )
 
 
 def check_tiles(tiled_average: Callable[[HostArray, HostArray, int], Any]) -> None:
     values = np.random.default_rng(0).standard_normal((10, 3))
-    for name, scores in {"rising": np.arange(10.0), "plunging": -300 * np.arange(10.0)}.items():
+    steps = np.arange(10.0)
+    for name, scores in {"rising": steps, "plunging": -300 * steps, "low": steps - 1e4}.items():
         with np.errstate(all="ignore"):
             found = tiled_average(scores, values, 4)
         require(
             np.isfinite(found).all(),
-            f"With {name} scores, the result is not finite. The reference must never fall.",
+            f"With {name} scores, the result is not finite. The reference must never fall, "
+            "and starts at minus infinity.",
         )
         _, total, weighted = _triple(scores, values)
         mistakes = _half_corrected(scores, values, 4)

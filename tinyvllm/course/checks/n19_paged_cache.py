@@ -36,6 +36,7 @@ def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
         (1, 16, 3, 1),
         (1, 17, 3, 2),
         (0, 48, 3, 3),
+        (2, 48, 1, 3),
         (1, 60, 2, 4),
     ]:
         table, free = list(range(held)), list(range(10, 10 + spare))
@@ -44,6 +45,7 @@ def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
         advice = (
             f"They fill {needs}: divide, rounding up." if fits else "A refusal must change nothing."
         )
+        require(found or not fits, f"{case} You refused, but the missing blocks were all free.")
         require(len(table) == (needs if fits else held), f"{case} {advice}")
         require(found == fits, f"{case} You returned {found}.")
         require(

@@ -21,7 +21,7 @@ def check_decode() -> None:
         ([37], 128, 5),
     ]:
         longest, blocks = max(lengths), -(-max(lengths) // block_size)
-        host, qkv = random_bf16(longest, 4 + 2 + 2, head_dim)
+        host, qkv = random_bf16(longest, 6 + 2 + 2, head_dim)
         keys, values = (poisoned((blocks + 2, block_size, 2, head_dim)) for _ in range(2))
         table = to_device(np.random.default_rng(0).permutation(blocks + 2)[:blocks], np.int32)
         everything = to_device([range(longest), [0] * longest], np.int32)
@@ -31,11 +31,11 @@ def check_decode() -> None:
         positions, starts = to_device([[*rows, -1], [0] * (len(rows) + 1)], np.int32)
         queries, out = (
             to_device(host[[*rows, 0]], qkv.dtype),
-            poisoned((len(rows) + 1, 4, head_dim)),
+            poisoned((len(rows) + 1, 6, head_dim)),
         )
         decode_attention(out, queries, keys, values, Pages(positions, starts, table), len(out))
 
-        q, k, v = np.split(host, [4, 6], axis=1)
+        q, k, v = np.split(host, [6, 8], axis=1)
         teams = 256 * 8 // head_dim
         padded = [np.minimum(np.arange(-(-n // teams) * teams), n - 1) for n in lengths]
         repeated = [
@@ -44,10 +44,12 @@ def check_decode() -> None:
         mistakes = {
             "The scores have not been scaled.": oracle.attention(q * head_dim**0.5, k, v)[rows],
             "A head's KV head is head / GROUP.": oracle.attention(
-                q, *(x[:, [0, 1] * 2] for x in (k, v))
+                q, *(x[:, [0, 1] * 3] for x in (k, v))
             )[rows],
             "Teams past the end have added the last key again.": np.array(repeated),
         }
+        first_chunks = (np.tile(x[..., :8], head_dim // 8) for x in (k, v))
+        mistakes["Every lane has read the first chunk."] = oracle.attention(q, *first_chunks)[rows]
         wanted, case = oracle.attention(q, k, v)[rows], f"contexts of {lengths}"
         compare(out[:-1], wanted, case, absolute=1e-4, mistakes=mistakes)
 

@@ -29,6 +29,7 @@ def check_chain(fingerprints: Callable[[list[int], int], list[Any]]) -> None:
 def check_reusable(reusable: Callable[..., list[int]]) -> None:
     cases = [
         ({"a": 7, "b": 3}, 13, [7, 3], "Take the known blocks from the front."),
+        ({"a": 7, "b": 3}, 12, [7, 3], "Block c is left to compute, so both hits can stay."),
         ({"a": 7, "c": 5}, 13, [7], "Stop at the first miss."),
         ({"a": 7, "b": 3, "c": 5}, 12, [7, 3], "At least one token must be left to compute."),
         (
@@ -48,6 +49,7 @@ def check_victim(victim: Callable[[list[int], dict[int, int]], int]) -> None:
     cases = [
         ([4, 2, 9], {4: 5, 2: 1, 9: 3}, 2, "Take the one that was reused least."),
         ([4, 9, 2], {4: 5}, 9, "Among equals, take the one idle the longest."),
+        ([4, 9], {4: 1}, 9, "A block that is not in `reuses` has never been reused."),
         ([4, 2], {4: 3, 2: 2, 7: 1}, 2, "Only an idle block can be evicted."),
     ]
     for idle, reuses, wanted, advice in cases:

@@ -47,8 +47,8 @@ def check_urgent(most_urgent: Callable[[list[tuple[int, int]], float, float], in
         ([(0, 99), (3, 60)], 1, "After 40 seconds, a priority of 3 has fallen to -1."),
         ([(3, 80), (0, 99)], 1, "After 20 seconds, a priority of 3 has only fallen to 1."),
         ([(0, 100), (2, 80)], 1, "These tie, so the earlier arrival wins."),
-        ([(1, 81), (0, 90)], 1, "Waiting counts smoothly, and not in whole steps."),
-        ([(0, 82), (1, 79), (0, 95)], 0, "Compare them all."),
+        ([(1, 81), (0, 90)], 1, "Waiting counts smoothly, not in whole steps, and on past 0."),
+        ([(0, 82), (1, 79), (0, 95)], 0, "Compare them all, without rounding."),
     ]
     for requests, wanted, advice in cases:
         found = most_urgent(list(requests), 100, 10)

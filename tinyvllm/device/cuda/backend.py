@@ -1,6 +1,7 @@
 """An NVIDIA GPU as a `Device`."""
 
 import gc
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from tinyvllm.device.arrays import Array, HostArray, Shape
 from tinyvllm.device.base import Device, Gemm, Geometry
-from tinyvllm.device.cuda import nvrtc
+from tinyvllm.device.cuda import early, nvrtc
 from tinyvllm.device.cuda.cublas import WORKSPACE_BYTES, Cublas
 from tinyvllm.device.cuda.libraries import INSTALL_ADVICE
 from tinyvllm.device.errors import DeviceError
@@ -39,7 +40,7 @@ class CudaDevice(Device):
                 "not; or set TINYVLLM_DEVICE=cpu to use the emulator."
             ) from error
         self.description = card["name"].decode()
-        self.sm: int = 10 * card["major"] + card["minor"]
+        self.sm = 10 * card["major"] + card["minor"]
         if self.sm < _OLDEST_SM:
             raise DeviceError(
                 f"{self.description} has compute capability {self.sm / 10}, and tinyvllm needs "
@@ -50,6 +51,8 @@ class CudaDevice(Device):
         nvrtc.version()  # Fail here if it is missing, and not at the first kernel.
         self._cublas = Cublas(workspace)
         self._capture_stream = cupy.cuda.Stream(non_blocking=True)
+        self._starts_early = self.sm >= 90 and early.is_supported()
+        self._copies: deque[tuple[Any, HostArray]] = deque()  # Under way, each with its event.
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         return self._cupy.empty(shape, dtype)
@@ -66,6 +69,39 @@ class CudaDevice(Device):
     def download(self, array: Array) -> HostArray:
         host: HostArray = array.get()
         return host
+
+    def queue_upload(self, destination: Array, source: HostArray) -> None:
+        staged = self._pinned_like(source)
+        staged[...] = source
+        stream = self._cupy.cuda.get_current_stream()
+        destination.data.copy_from_host_async(staged.ctypes.data, staged.nbytes, stream)
+        self._hold(staged)
+
+    def queue_download(self, array: Array) -> Callable[[], HostArray]:
+        staged = self._pinned_like(array)
+        stream = self._cupy.cuda.get_current_stream()
+        array.data.copy_to_host_async(staged.ctypes.data, staged.nbytes, stream)
+        done = self._hold(staged)
+
+        def result() -> HostArray:
+            done.synchronize()
+            return staged
+
+        return result
+
+    def _pinned_like(self, array: Array) -> HostArray:
+        """The GPU copies by itself only to and from memory that the system will not move."""
+        memory = self._cupy.cuda.alloc_pinned_memory(max(array.nbytes, 4096))
+        return np.frombuffer(memory, array.dtype, array.size).reshape(array.shape)
+
+    def _hold(self, staged: HostArray) -> Any:
+        """Keep the memory from being reused until the copy just queued is over."""
+        while self._copies and self._copies[0][0].done:
+            self._copies.popleft()
+        event = self._cupy.cuda.Event(disable_timing=True)
+        event.record()
+        self._copies.append((event, staged))
+        return event
 
     def synchronize(self) -> None:
         self._cupy.cuda.get_current_stream().synchronize()
@@ -89,7 +125,17 @@ class CudaDevice(Device):
         function = kernel.module.binaries[self.name][kernel.name]
         if geometry.shared_bytes and geometry.shared_bytes > function.max_dynamic_shared_size_bytes:
             function.max_dynamic_shared_size_bytes = geometry.shared_bytes
-        function(geometry.grid, geometry.block, tuple(arguments), shared_mem=geometry.shared_bytes)
+        grid, block, shared_bytes, is_early = geometry
+        if is_early and self._starts_early:
+            words = [
+                each.data.ptr if parameter.is_pointer else int.from_bytes(each.tobytes(), "little")
+                for parameter, each in zip(kernel.parameters, arguments, strict=True)
+            ]
+            early.launch(
+                function.kernel.ptr, geometry, words, self._cupy.cuda.get_current_stream().ptr
+            )
+        else:
+            function(grid, block, tuple(arguments), shared_mem=shared_bytes)
 
     def gemm(self, call: Gemm) -> None:
         self._cublas.gemm(call, self._cupy.cuda.get_current_stream().ptr)

@@ -20,7 +20,7 @@ from tinyvllm.device.kernel import Kernel, Module
 class Emulator(Device):
     name = "cpu"
     description = "the CPU emulator"
-    max_shared_bytes = 227 << 10  # As on an H100.
+    sm, max_shared_bytes = 90, 227 << 10  # As on an H100.
     max_kv_cache_bytes = 1 << 30  # A laptop needs its memory for other things too.
 
     def __init__(self) -> None:

@@ -54,6 +54,10 @@ class Explainer:
                 return "unwritten", (
                     f"unwritten shared memory.\n{self._at(first, action)}\n"
                     "Shared memory starts out holding leftovers, not zeros."
+                ) + (
+                    " A copy counts only once it has been waited for."
+                    if "start_copy" in self.library.source.text
+                    else ""
                 )
             case Outcome.RACE:
                 return "race", (

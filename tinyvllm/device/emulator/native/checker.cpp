@@ -79,10 +79,14 @@ Finding describe(const Event& event, int region) {
     stop(RACE);
 }
 
+History* history_of(const Event& event, int region) {
+    return histories + (region - MAX_ARGUMENTS) * MAX_SHARED_BYTES +
+           (event.address - launch->regions[region].start);
+}
+
 void check_shared(const Event& event, int region) {
     Touch touch = {now, (uint16_t)current_thread, (uint16_t)site_of(event.caller), event.atomic};
-    History* history = histories + (region - MAX_ARGUMENTS) * MAX_SHARED_BYTES +
-                       (event.address - launch->regions[region].start);
+    History* history = history_of(event, region);
     for (History* end = history + event.bytes; history < end; ++history) {
         if (!is_settled(history->write) && !(event.atomic && history->write.atomic))
             race(event, region, history->write, true);
@@ -234,6 +238,22 @@ void on_barrier() {
 }
 
 void on_warp_barrier(int warp) { last_warp_barrier[warp] = ++now; }
+
+void on_chunk(const void* address, bool writes, uintptr_t caller) {
+    check({(uintptr_t)address, 16, writes, false, caller});
+}
+
+// The copy may land at any time from now, so it races as a write does. Until it has been waited
+// for, though, the memory counts as unwritten.
+void on_copy_started(const void* to, uintptr_t caller) {
+    if (!launch->checked) return;
+    Event event = {(uintptr_t)to, 16, true, false, caller};
+    int region = region_of(event);
+    if (region < MAX_ARGUMENTS) fail(OUT_OF_BOUNDS, event, -1);
+    check_shared(event, region);
+    History* history = history_of(event, region);
+    for (int byte = 0; byte < 16; ++byte) history[byte].write.time = 0;
+}
 
 EXPORT void emu_atomic(const void* address, size_t bytes) {
     check({(uintptr_t)address, bytes, true, true, CALLER});

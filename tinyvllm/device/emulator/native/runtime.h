@@ -81,6 +81,11 @@ void* reserve(size_t bytes);
 bool reserve_stacks();
 bool is_on_a_stack(uintptr_t address);
 void run_grid();
+// Waits for all 32 lanes, and returns what each has brought.
+const uint64_t* gather_warp(uint64_t value, uintptr_t caller);
+
+// tensor_cores.cpp
+void forget_copies(int thread);
 
 // shared.cpp
 bool reserve_shared();
@@ -94,5 +99,7 @@ void on_block_start();
 void on_thread_start(int thread);
 void on_barrier();
 void on_warp_barrier(int warp);
+void on_chunk(const void* address, bool writes, uintptr_t caller);
+void on_copy_started(const void* to, uintptr_t caller);
 void report_unwritten_read();
 int site_of(uintptr_t address);

@@ -42,6 +42,11 @@ void* emu_dynamic_shared();
 void emu_atomic(const void* address, size_t bytes);
 int emu_printf(const char* format, ...);
 void emu_trap();
+// In place of the PTX in kernels/tensor_cores.cuh.
+void emu_mma(float* c, const unsigned* a, unsigned b0, unsigned b1);
+void emu_load_matrices(unsigned* out, const void* row, bool transposed);
+void emu_start_copy(void* to, const void* from);
+void emu_finish_copies();
 }
 
 #define threadIdx (emu_builtins.thread)
@@ -157,6 +162,7 @@ EMU_MATH(fabs) EMU_MATH(floor) EMU_MATH(ceil) EMU_MATH(round) EMU_MATH(rint) EMU
 extern "C" {
 float powf(float, float) noexcept;
 double pow(double, double) noexcept;
+float nextafterf(float, float) noexcept;
 float fmodf(float, float) noexcept;
 float fmaf(float, float, float) noexcept;
 float copysignf(float, float) noexcept;
@@ -170,6 +176,12 @@ inline bool isnan(double x) { return x != x; }
 inline bool isinf(double x) { return __builtin_isinf(x); }
 inline bool isfinite(double x) { return __builtin_isfinite(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline unsigned __byte_perm(unsigned a, unsigned b, unsigned choice) {
+    unsigned long long bytes = (unsigned long long)b << 32 | a;
+    unsigned result = 0;
+    for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (choice >> 4 * i & 7) & 0xff) << 8 * i;
+    return result;
+}
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 

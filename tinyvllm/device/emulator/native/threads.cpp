@@ -132,6 +132,7 @@ void run_threads() {
     char* stack = newest_stack;
     for (;;) {
         if (launch->checked) on_thread_start(current_thread);
+        forget_copies(current_thread);
         launch->entry();
         threads[current_thread].resume = nullptr;
         warps[current_warp].alive &= ~(1u << current_thread % 32);
@@ -192,6 +193,13 @@ void run_grid() {
     advance();
     void* never_resumed;
     emu_switch(&never_resumed, fresh_stack());
+}
+
+const uint64_t* gather_warp(uint64_t value, uintptr_t caller) {
+    exchange(~0u, value, caller);
+    if (~exchanged_lanes)
+        diverged(ABSENT_LANE, current_thread, 32 * current_warp + lowest(~exchanged_lanes));
+    return exchanged;
 }
 
 EXPORT void emu_barrier() { wait_in(warps[current_warp].at_barrier, CALLER); }

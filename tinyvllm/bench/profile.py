@@ -1,0 +1,72 @@
+"""Where the time of a step goes, kernel by kernel."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from unittest import mock
+
+from tinyvllm.device import current, seconds
+from tinyvllm.device.base import Gemm
+
+if TYPE_CHECKING:
+    from tinyvllm.engine.runner import Runner
+
+Launches = dict[str, list[Callable[[], None]]]
+
+
+def launches_of(work: Callable[[], object]) -> Launches:
+    """The launches that `work` would make, by kernel. None of them is run."""
+    device, found = current(), defaultdict(list)
+    launch, gemm = device.launch, device.gemm
+
+    def note_launch(kernel: Any, *others: Any) -> None:
+        found[kernel.name].append(functools.partial(launch, kernel, *others))
+
+    def note_gemm(call: Gemm) -> None:
+        found["cuBLAS"].append(functools.partial(gemm, call))
+
+    with mock.patch.multiple(device, launch=note_launch, gemm=note_gemm):
+        work()
+    return dict(found)
+
+
+def profile(work: Callable[[], object], repeats: int = 3) -> dict[str, float]:
+    """Seconds for each kernel's launches, replayed as a graph of their own, and for the whole.
+
+    The parts need not add up: in the whole, kernels overlap and find each other's results in cache.
+    """
+
+    def replay(launches: list[Callable[[], None]]) -> None:
+        for launch in launches:
+            launch()
+
+    whole = seconds(work, repeats)
+    parts = launches_of(work).items()
+    times = {name: seconds(functools.partial(replay, each), repeats) for name, each in parts}
+    return dict(sorted(times.items(), key=lambda item: -item[1])) | {"whole pass": whole}
+
+
+def pass_of(runner: "Runner", requests: int, context: int, new: int = 1) -> Callable[[], None]:
+    """A forward pass over the last `new` of each request's `context` tokens.
+
+    It scribbles on the cache, so the runner must not be serving anyone.
+    """
+    from tinyvllm.engine.batch import flatten
+    from tinyvllm.engine.block_pool import BlockPool
+    from tinyvllm.engine.chunk import Chunk
+    from tinyvllm.engine.request import Request
+    from tinyvllm.engine.sampling_params import SamplingParams
+
+    pool, chunks = BlockPool(runner.cache.num_blocks, runner.cache.block_size), []
+    budget, vocab = len(runner.buffers.stream), runner.model.config.vocab_size
+    for number in range(requests):
+        ids = [(7 * number + position) % vocab for position in range(context)]
+        request = Request("", ids, context, context, SamplingParams(), 0)
+        if not pool.admit(request):
+            raise ValueError(f"The cache cannot hold {requests} requests of {context:,} tokens")
+        for start in range(0, context - new, budget):  # Real keys: zeros would be read faster.
+            runner.run([Chunk(request, start, min(start + budget, context - new))])
+        chunks.append(Chunk(request, context - new, context))
+    runner.send(batch := flatten(chunks))
+    return lambda: runner.forward(batch)

@@ -1,0 +1,81 @@
+"""Notebook 23: decode at the memory limit."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.habits import require_coalesced, require_wide
+from tinyvllm.device import Kernel, to_device, traced
+
+
+def check_normed(normed_product: Kernel) -> None:
+    for width, size in [(256, 3), (8, 3), (256, 0.003), (584, 3)]:
+        (x, on_x), (g, on_g) = random_bf16(width, scale=size), random_bf16(width, seed=1)
+        (w, on_w), out = random_bf16(3, width), poisoned(3, np.float32)
+        with traced() as trace:
+            normed_product[3, 32](out, on_x, on_g, on_w, width // 8, 1e-5)
+        plain, root = w @ (g * x), np.sqrt(np.mean(x * x) + 1e-5)
+        mistakes = {
+            "The norm's scale has not been applied.": plain,
+            "The norm's weights have not been used.": w @ x / root,
+            "The mean is over numbers, and a chunk has eight.": plain / np.sqrt(8 * np.mean(x * x)),
+            "Add eps before the root.": plain / np.sqrt(np.mean(x * x)),
+            "Square x alone, without its weights.": plain / np.sqrt(np.mean((g * x) ** 2) + 1e-5),
+            "The squares need a warp_sum too.": plain / np.sqrt(x[:8] @ x[:8] / width + 1e-5),
+        }
+        compare(
+            out,
+            plain / root,
+            f"a width of {width}",
+            relative=1e-4,
+            absolute=1e-4,
+            mistakes=mistakes,
+        )
+    require_wide(trace, stores=False)
+    require_coalesced(trace, stores=False)
+    require(
+        trace.accesses("x")["bytes"].sum() == 3 * on_x.nbytes,
+        "The numbers are right, but a row reads x more than once. Gather both sums in one loop.",
+    )
+
+
+def check_wait(steps_before_the_wait: Callable[[list[tuple[str, str]], set[str]], int]) -> None:
+    weights, table, x = (("read", name) for name in ("weight", "tables", "x"))
+    cases = [
+        ([weights, table, x], 2, "Reading what nobody is writing is safe, and reading x is not."),
+        ([weights, ("write", "out"), x], 1, "An earlier kernel may still be reading that array."),
+        ([x, weights, table], 0, "The wait must come before the first unsafe step."),
+        ([weights, table], 2, "All of these are safe."),
+    ]
+    for steps, wanted, advice in cases:
+        found = steps_before_the_wait(list(steps), {"x"})
+        require(found == wanted, f"For {steps}, with x busy: {found}, not {wanted}. {advice}")
+
+
+def check_int8(int8_product: Kernel) -> None:
+    random = np.random.default_rng(0)
+    for width in (16, 1040):
+        x, scales = (random.standard_normal(size, np.float32) for size in (width, 3))
+        w, out = random.integers(-127, 128, (3, width), np.int8), poisoned(3, np.float32)
+        with traced() as trace:
+            int8_product[3, 32](out, *map(to_device, (x, w, scales)), width // 16)
+        backwards = w.reshape(3, -1, 4)[..., ::-1].reshape(w.shape)
+        mistakes = {
+            "The scales have not been used.": w @ x,
+            "A byte has lost its sign. Cast it to int8_t.": w.view(np.uint8) @ x * scales,
+            "The first weight of a word is its lowest byte.": backwards @ x * scales,
+        }
+        compare(out, w @ x * scales, f"a width of {width}", absolute=0.01, mistakes=mistakes)
+    require(
+        trace.requests("weight") <= 3 * 3,
+        "The numbers are right, but the weights come a piece at a time. Copy a whole int4.",
+    )
+
+
+EXERCISES = {
+    "rebuild": Exercise("Rebuild the fused product", check_normed),
+    "debug": Exercise("Mend the order", check_wait),
+    "transfer": Exercise("Weights of eight bits", check_int8),
+}

@@ -1,0 +1,62 @@
+"""Notebook 24: tensor cores."""
+
+import numpy as np
+
+from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.habits import require_few_reads, require_shared_out
+from tinyvllm.device import Kernel, traced
+
+
+def check_product(product: Kernel) -> None:
+    (a, on_a), (b, on_b), out = random_bf16(16, 16), random_bf16(16, 8), poisoned((16, 8), "f4")
+    with traced() as trace:
+        product[1, 32](out, on_a, on_b)
+    across = a.reshape(2, 8, 2, 8).transpose(2, 1, 0, 3).reshape(16, 16)
+    crossed = (a @ b).reshape(2, 8, 4, 2).transpose(3, 1, 2, 0).reshape(16, 8)
+    mistakes = {
+        "A's squares go down first, and then across.": across @ b,
+        "b has been read as if each of its columns were in one piece.": a @ b.reshape(8, 16).T,
+        "c[0] and c[1] are side by side, and c[2] is eight rows down.": crossed,
+        "b1 is the lower half of b, eight rows down.": a @ np.vstack([b[:8], b[:8]]),
+    }
+    advice = "Each lane has four results, in two rows."
+    compare(out, a @ b, relative=1e-4, absolute=1e-4, mistakes=mistakes, unwritten=advice)
+    require_few_reads(trace, most_bytes=24)
+
+
+def check_pipeline(add_tiles: Kernel) -> None:
+    for count in (1, 2, 5):
+        (host, tiles), out = random_bf16(count, 64, 8), poisoned(64, np.float32)
+        with traced() as trace:
+            add_tiles[1, 64](out, tiles, count)
+        compare(out, host[:, ::-1, 0].sum(axis=0), f"{count} tiles", relative=1e-5)
+    own = trace.accesses()[trace.accesses()["thread"] == 0]
+    fetches, uses = own["array"] == "tiles", own["shared"] & ~own["writes"]
+    require(
+        np.flatnonzero(fetches)[1] < np.flatnonzero(uses)[0],
+        "The numbers are right, but nothing overlaps. Start the next copy before using this tile.",
+    )
+
+
+def check_row_sums(row_sums: Kernel) -> None:
+    (host, x), out = random_bf16(16, 16), poisoned(16, np.float32)
+    with traced() as trace:
+        row_sums[1, 32](out, x)
+    sums = host.sum(axis=1)
+    mistakes = {
+        "c[1] is in the same row as c[0].": np.tile(sums[:8], 2),
+        "Both of B's registers need ones.": host[:, :8].sum(axis=1),
+        "A register holds two numbers, and both must be 1.": host[:, ::2].sum(axis=1),
+        "The integer 1 is not a bf16 one. Use pack.": np.zeros(16),
+    }
+    compare(out, sums, relative=1e-5, mistakes=mistakes, unwritten="A lane has two rows.")
+    require(trace.shuffles == 1, "The numbers are right. Now do it with one mma and no shuffle.")
+    require_shared_out(trace, most_bytes=8)
+
+
+EXERCISES = {
+    "rebuild": Exercise("Rebuild a product from fragments", check_product),
+    "debug": Exercise("Mend the pipeline", check_pipeline),
+    "transfer": Exercise("Row sums, with no shuffle", check_row_sums),
+}

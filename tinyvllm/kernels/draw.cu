@@ -1,0 +1,101 @@
+// Promoted from notebooks/25_splitting_keys.ipynb.
+// The same tokens as cutoff and sample give, sooner. `propose` splits each row over several blocks
+// and ignores top-k and top-p. `settle` merges their winners, and only then asks whether the one
+// token that won was allowed to.
+#include "cutoff.cu"
+#include "sample.cu"
+
+struct Settings {
+    uint64_t seed;
+    float temperature, top_p;
+    int top_k, position;
+};
+
+struct Winner {
+    float score, logit;
+    int token;
+};
+
+// The winner among those tokens of one part of the row whose logits reach the line.
+__device__ Winner race(const float* row, int vocab, int part, float line, const Settings& s) {
+    uint64_t stream = random_bits(random_bits(s.seed, 0), s.position);
+    int span = (vocab + PARTS - 1) / PARTS, end = min(vocab, (part + 1) * span);
+    float best = -INFINITY;
+    int best_token = 0;
+    for (int base = part * span + threadIdx.x; base < end; base += 4 * blockDim.x) {
+        float logits[4];  // Four loads in flight.
+        for (int i = 0, token = base; i < 4; ++i, token += blockDim.x)
+            logits[i] = token < end ? row[token] : NAN;
+        for (int i = 0, token = base; i < 4; ++i, token += blockDim.x) {
+            float score = logits[i];
+            if (!(score >= line)) continue;  // This is also true of NaN.
+            if (s.temperature > 0.0f) score += s.temperature * gumbel(random_bits(stream, token));
+            if (score > best) best = score, best_token = token;
+        }
+    }
+    int winner = block_best(best, best_token);
+    return {block_max(best), row[winner], winner};
+}
+
+__global__ void propose(Winner* winners, const float* logits, const Settings* settings,
+                        int vocab) {
+    Settings s = settings[blockIdx.x];
+    Winner best = race(logits + (int64_t)blockIdx.x * vocab, vocab, blockIdx.y, -INFINITY, s);
+    if (threadIdx.x == 0) winners[blockIdx.x * PARTS + blockIdx.y] = best;
+}
+
+// The kth highest logit. The threads' own maxima are logits too, so the kth highest of those is no
+// higher, and few logits reach it. Searching among those few is quick.
+__device__ float kth_highest(const float* row, int vocab, int k) {
+    constexpr int ROOM = 4096;
+    __shared__ float few[ROOM];
+    __shared__ int count;
+    float own = -INFINITY;
+    for (int token = threadIdx.x; token < vocab; token += blockDim.x) own = fmaxf(own, row[token]);
+    few[threadIdx.x] = fmaxf(own, -3e38f);
+    if (threadIdx.x == 0) count = 0;
+    __syncthreads();
+    float bound = highest_line(k, few, blockDim.x, 0.0f, 0.0f);
+    for (int token = threadIdx.x; token < vocab; token += blockDim.x) {
+        float logit = row[token];
+        if (logit >= bound)
+            if (int place = atomicAdd(&count, 1); place < ROOM) few[place] = logit;
+    }
+    __syncthreads();
+    bool fits = count <= ROOM;
+    return highest_line(k, fits ? few : row, fits ? count : vocab, 0.0f, 0.0f);
+}
+
+// Top-p keeps a token if those above it hold less than top_p of the mass that top-k left.
+__device__ bool in_nucleus(float own, const float* row, int vocab, float line, const Settings& s) {
+    float above = 0.0f, total = 0.0f, sharpness = 1.0f / s.temperature;
+#pragma unroll 8
+    for (int token = threadIdx.x; token < vocab; token += blockDim.x) {
+        float logit = row[token];
+        float mass = logit >= line ? __expf((logit - own) * sharpness) : 0.0f;
+        total += mass;
+        above += logit > own ? mass : 0.0f;
+    }
+    above = block_sum(above), total = block_sum(total);
+    return !(above > 0.0f && above >= s.top_p * total);
+}
+
+__global__ void __launch_bounds__(1024)
+settle(int* out, const Winner* winners, const float* logits, const Settings* settings, int vocab) {
+    const float* row = logits + (int64_t)blockIdx.x * vocab;
+    Settings s = settings[blockIdx.x];
+    bool has_k = s.temperature > 0.0f && s.top_k > 0 && s.top_k < vocab;
+    bool has_p = s.temperature > 0.0f && s.top_p < 1.0f;
+    float kth = has_k ? kth_highest(row, vocab, s.top_k) : -INFINITY, line = kth;
+    while (true) {
+        Winner best = {-INFINITY, INFINITY, 0};
+        for (int part = 0; part < PARTS; ++part) {
+            Winner own = winners[blockIdx.x * PARTS + part];
+            if (own.logit < line) own = race(row, vocab, part, line, s);
+            if (own.score > best.score) best = own;
+        }
+        if (threadIdx.x == 0) out[blockIdx.x] = best.token;
+        if (!has_p || in_nucleus(best.logit, row, vocab, kth, s)) return;
+        line = nextafterf(best.logit, INFINITY);  // It is out, and so is all that is no higher.
+    }
+}

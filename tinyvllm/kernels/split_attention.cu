@@ -1,0 +1,83 @@
+// Promoted from notebooks/25_splitting_keys.ipynb.
+// Decode attention for any size of batch. A block takes BLOCK_HEADS heads (blockIdx.x) of a token
+// (z), and one part (y) of its keys. The block's warps merge their results through shared memory.
+// The parts merge through `scratch`, and the last block to arrive does it.
+#include "early.cuh"
+#include "head_group.cuh"
+
+struct Partial {  // One head's online softmax over some of the keys.
+    float sums[HEAD_DIM], largest, total;
+};
+
+// Gives one number of the merged sums, then the merged largest and total.
+__device__ float3 merge(const Partial* partials, int count, int dim) {
+    float sum = 0.0f, largest = -1e30f, total = 0.0f;
+    for (int i = 0; i < count; ++i) largest = fmaxf(largest, partials[i].largest);
+    for (int i = 0; i < count; ++i) {
+        float shrink = two_to((partials[i].largest - largest) * SHARPNESS);
+        sum += shrink * partials[i].sums[dim];
+        total += shrink * partials[i].total;
+    }
+    return {sum, largest, total};
+}
+
+__global__ void __launch_bounds__(32 * WARPS)
+split_attention(bf16* out, Partial* scratch, int* arrivals, const bf16x8* qkv, const bf16x8* keys,
+                const bf16x8* values, const int* positions, const int* table_starts,
+                const int* tables) {
+    let_next_start();
+    int first_head = blockIdx.x * BLOCK_HEADS, part = blockIdx.y, token = blockIdx.z;
+    int context = positions[token] + 1, warp = threadIdx.x / 32;
+    // A graph fixes the grid, so each token works out how many of the parts it has a use for.
+    int span = (context / (MIN_SPAN * (int)gridDim.y) + 1) * MIN_SPAN;
+    int parts = max(1, (context + span - 1) / span), end = min(context, (part + 1) * span);
+    if (part >= parts) return;
+    const int* table = tables + table_starts[token];
+    wait_for_earlier_kernels();
+
+    HeadGroup own;
+    const bf16x8* query = qkv + qkv_offset(token, first_head + min(own.row, BLOCK_HEADS - 1));
+    for (int j = 0; j < CHUNKS / 4; ++j) own.q[j] = load(query + 4 * j + own.quad);
+    for (int first = part * span + warp * KEYS; first < end; first += WARPS * KEYS)
+        own.add(keys, values, table, first_head / GROUP, first, end);
+
+    __shared__ Partial by_warp[BLOCK_HEADS][WARPS];
+    float total = own.softmax.total();
+    if (own.row < BLOCK_HEADS) {
+        Partial& mine = by_warp[own.row][warp];
+        for (int n = 0; n < HEAD_DIM / 8; ++n)
+            for (int e = 0; e < 2; ++e)
+                mine.sums[n / 8 * 64 + (2 * own.quad + e) * 8 + n % 8] = own.sums[n][e];
+        if (own.quad == 0) mine.largest = own.softmax.largest, mine.total = total;
+    }
+    __syncthreads();
+
+    int64_t first_row = (int64_t)token * HEADS + first_head;
+    for (int item = threadIdx.x; item < BLOCK_HEADS * HEAD_DIM; item += blockDim.x) {
+        int head = item / HEAD_DIM, dim = item % HEAD_DIM;
+        float3 merged = merge(by_warp[head], WARPS, dim);
+        if (parts == 1) {
+            out[first_row * HEAD_DIM + item] = context ? merged.x / merged.z : 0.0f;
+        } else {
+            Partial& mine = scratch[(first_row + head) * gridDim.y + part];
+            mine.sums[dim] = merged.x;
+            if (dim == 0) mine.largest = merged.y, mine.total = merged.z;
+        }
+    }
+    if (parts == 1) return;
+
+    __shared__ bool is_last;
+    int* arrived = arrivals + token * gridDim.x + blockIdx.x;
+    __threadfence();  // Whoever sees this block counted must also see what it wrote.
+    __syncthreads();
+    if (threadIdx.x == 0) is_last = atomicAdd(arrived, 1) == parts - 1;
+    __syncthreads();
+    if (!is_last) return;
+    __threadfence();
+    for (int item = threadIdx.x; item < BLOCK_HEADS * HEAD_DIM; item += blockDim.x) {
+        const Partial* partials = scratch + (first_row + item / HEAD_DIM) * gridDim.y;
+        float3 merged = merge(partials, parts, item % HEAD_DIM);
+        out[first_row * HEAD_DIM + item] = merged.x / merged.z;
+    }
+    if (threadIdx.x == 0) *arrived = 0;  // Ready for the next launch.
+}

@@ -1,0 +1,38 @@
+# Promoted from notebooks/25_splitting_keys.ipynb.
+"""Attention for the newest token of each request, in enough parts to keep the whole GPU busy."""
+
+import numpy as np
+
+from tinyvllm.device import Array, bf16, empty, expect, to_device
+from tinyvllm.kernels.loader import load
+from tinyvllm.kernels.paging import Pages, paged_sizes
+from tinyvllm.kernels.tensor_attention import heads_per_block
+
+WARPS = 8
+MIN_SPAN = 256  # A part with fewer keys is not worth merging.
+MOST_PARTS = 32
+
+
+class SplitAttention:
+    """Call it as `decode_attention`. It splits the keys until there are about `blocks` blocks."""
+
+    def __init__(self, blocks: int = 256) -> None:
+        self.blocks = blocks
+        self.scratch = empty((blocks, 8, 128 + 2), np.float32)  # The largest Partials.
+        self.arrivals = to_device(np.zeros(blocks), np.int32)
+
+    def __call__(
+        self, out: Array, qkv: Array, keys: Array, values: Array, pages: Pages, tokens: int
+    ) -> None:
+        sizes = paged_sizes(qkv, keys, values, pages)
+        expect("out", out, bf16, (len(qkv), sizes["HEADS"], sizes["HEAD_DIM"]))
+        if tokens > len(qkv):
+            raise ValueError(f"Cannot attend for {tokens} tokens: qkv has {len(qkv)}")
+        heads = heads_per_block(sizes)
+        groups = sizes["HEADS"] // heads
+        parts = max(1, min(MOST_PARTS, self.blocks // max(1, tokens * groups)))
+        sizes |= {"BLOCK_HEADS": heads, "WARPS": WARPS, "MIN_SPAN": MIN_SPAN}
+        kernel = load("split_attention.cu", **sizes).split_attention
+        kernel.early[(groups, parts, tokens), 32 * WARPS](
+            out, self.scratch, self.arrivals, qkv, keys, values, *pages
+        )

@@ -1,0 +1,30 @@
+# Promoted from notebooks/24_tensor_cores.ipynb.
+"""Attention for the tokens of prompts, on tensor cores."""
+
+import numpy as np
+
+from tinyvllm.device import Array, bf16, expect
+from tinyvllm.kernels.loader import load
+from tinyvllm.kernels.paging import Pages, paged_sizes
+
+# By head size: as much as a warp's registers can hold.
+SHAPES = {64: {"STRIPS": 2, "KEY_TILE": 64}, 128: {"STRIPS": 1, "KEY_TILE": 32}}
+
+
+def heads_per_block(sizes: dict[str, int]) -> int:
+    """As many as share a KV head, up to eight."""
+    group = sizes["HEADS"] // sizes["KV_HEADS"]
+    return max(count for count in range(1, 9) if group % count == 0)
+
+
+def tensor_attention(
+    out: Array, qkv: Array, keys: Array, values: Array, pages: Pages, tile_starts: Array
+) -> None:
+    """The same arguments and result as `prefill_attention`."""
+    sizes = paged_sizes(qkv, keys, values, pages)
+    expect("out", out, bf16, (len(qkv), sizes["HEADS"], sizes["HEAD_DIM"]))
+    (boundaries,) = expect("tile_starts", tile_starts, np.int32, (None,))
+    heads, shape = heads_per_block(sizes), SHAPES[sizes["HEAD_DIM"]]
+    kernel = load("tensor_attention.cu", BLOCK_HEADS=heads, **shape, **sizes).tensor_attention
+    blocks, threads = (sizes["HEADS"] // heads, boundaries - 1), 64 * heads // shape["STRIPS"]
+    kernel.early[blocks, threads](out, qkv, keys, values, *pages, tile_starts)
