@@ -7,6 +7,7 @@ from safetensors.numpy import save_file
 
 from tinyvllm.device import bf16
 from tinyvllm.model.config import read_config
+from tinyvllm.model.families import extra_shapes
 from tinyvllm.model.shapes import tensor_shapes
 
 VOCAB = 211
@@ -52,6 +53,32 @@ VARIANTS = {
         "tie_word_embeddings": True,
     },
 }
+QWENS = {
+    "qwen2": {
+        "architectures": ["Qwen2ForCausalLM"],
+        "model_type": "qwen2",
+        "hidden_size": 448,
+        "intermediate_size": 88,
+        "num_attention_heads": 7,
+        "num_key_value_heads": 1,
+        "rope_theta": 1e6,
+        "sliding_window": 16,  # Published configs name a window that they do not use.
+        "use_sliding_window": False,
+        "tie_word_embeddings": True,
+    },
+    "qwen3": {
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        "hidden_size": 96,
+        "intermediate_size": 200,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 128,
+        "rope_theta": 1e6,
+        "tie_word_embeddings": False,
+    },
+}
+EVERY = VARIANTS | QWENS
 
 
 def random_ids(count, seed=0):
@@ -60,7 +87,7 @@ def random_ids(count, seed=0):
 
 def write_config(folder, variant="grouped-scaled", **changes):
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(COMMON | VARIANTS[variant] | changes))
+    (folder / "config.json").write_text(json.dumps(COMMON | EVERY[variant] | changes))
     return folder
 
 
@@ -68,7 +95,8 @@ def random_tensors(folder):
     # RandomState's stream is frozen, so the committed reference values stay valid.
     random = np.random.RandomState(0)
     tensors = {}
-    for name, shape in tensor_shapes(read_config(folder)).items():
+    config = read_config(folder)
+    for name, shape in (tensor_shapes(config) | extra_shapes(config)).items():
         noise = random.standard_normal(shape)
         values = 1 + 0.2 * noise if len(shape) == 1 else noise / np.sqrt(shape[1])
         tensors[name] = values.astype(np.float32).astype(bf16)

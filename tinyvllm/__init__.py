@@ -4,17 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tinyvllm.engine.extras import Logprob
     from tinyvllm.engine.outputs import CompletionOutput, RequestOutput
     from tinyvllm.engine.sampling_params import SamplingParams
     from tinyvllm.llm import LLM
 
 __version__ = "0.1.0"
-__all__ = ["LLM", "CompletionOutput", "RequestOutput", "SamplingParams"]
+__all__ = ["LLM", "CompletionOutput", "Logprob", "RequestOutput", "SamplingParams"]
 
 # Imported on first use: an early notebook must run before a later one has written these files.
 _HOMES = {
     "LLM": "llm",
     "CompletionOutput": "engine.outputs",
+    "Logprob": "engine.extras",
     "RequestOutput": "engine.outputs",
     "SamplingParams": "engine.sampling_params",
 }

@@ -34,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _advice_for(missing: str) -> str:
     if missing.startswith("tinyvllm"):
         return "`tinyvllm course reset` brings back a promoted file."
+    if missing in ("fastapi", "uvicorn", "prometheus_client", "pydantic"):
+        return 'The server is an extra. In the checkout, run `pip install -e ".[server]"`.'
     return 'In the checkout, run `pip install -e ".[course]"`.'
 
 
@@ -54,6 +56,8 @@ def build_parser() -> argparse.ArgumentParser:
     chat = command("chat", "talk:chat", "hold a conversation")
     chat.add_argument("--system", help="the system message")
     _add_model_arguments(chat)
+
+    _add_server_arguments(command("serve", "serve:serve", "serve OpenAI's API over HTTP"))
 
     download = command("download", "doctor:download", "fetch a model into the Hugging Face cache")
     doctor = command("doctor", "doctor:doctor", "check the set-up, and say how to mend it")
@@ -96,6 +100,29 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--my-kernels", action="store_true", help="use the kernels that passed your exercises"
     )
+
+
+def _add_server_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", help=_MODEL_HELP)
+    parser.add_argument("--host", default="127.0.0.1", help="default: this machine only")
+    parser.add_argument("--port", type=int, default=8000, help="0 takes any that is free")
+    parser.add_argument("--api-key", help="require this bearer token (default: $TINYVLLM_API_KEY)")
+    parser.add_argument("--served-model-name", help="default: MODEL, as given")
+    limits = {
+        "--max-body-bytes": (4 << 20, "a larger request gets 413"),
+        "--max-queue": (1024, "answers that may wait beyond --max-num-seqs; more get 429"),
+        "--drain-seconds": (60, "how long requests under way may take after SIGTERM"),
+    }
+    for flag, (default, meaning) in limits.items():
+        parser.add_argument(flag, type=int, default=default, help=f"{meaning} (default: {default})")
+    for flag in (
+        "max-model-len",
+        "max-num-seqs",
+        "max-num-batched-tokens",
+        "num-gpu-blocks-override",
+    ):
+        parser.add_argument(f"--{flag}", type=int, help="as for LLM")
+    parser.add_argument("--gpu-memory-utilization", type=float, default=0.9, help="as for LLM")
 
 
 def _add_course_commands(parser: argparse.ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 """The front door: vLLM's offline API."""
 
 import functools
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,10 @@ from tinyvllm.engine.assembly import build_engine
 from tinyvllm.engine.options import read_options
 from tinyvllm.engine.outputs import RequestOutput, output_of
 from tinyvllm.engine.prompts import ParamsLike, PromptLike, needed, read_params, read_prompts
+from tinyvllm.engine.request import Request
+from tinyvllm.engine.sampling_params import SamplingParams
 from tinyvllm.model.chat import ChatTemplate, Conversation
+from tinyvllm.model.defaults import recommended_sampling
 from tinyvllm.model.hub import find_model
 
 
@@ -33,23 +37,26 @@ class LLM:
     ) -> list[RequestOutput]:
         """Continue every prompt, all at once. The outputs are in the order of the prompts."""
         read = read_prompts(prompts, self.engine.tokenizer)
-        requests = []
+        settings = read_params(sampling_params, len(read), self.get_default_sampling_params)
+        groups: list[list[Request]] = []
         try:
-            for prompt, params in zip(read, read_params(sampling_params, len(read)), strict=True):
-                requests.append(self.engine.add(prompt.ids, params))
-            with tqdm(requests, "Processed prompts", disable=not use_tqdm) as progress:
-                for request in progress:
+            for prompt, params in zip(read, settings, strict=True):
+                groups.append(self.engine.add_all(prompt.ids, params))
+            with tqdm(groups, "Processed prompts", disable=not use_tqdm) as progress:
+                for request in itertools.chain.from_iterable(progress):
                     while not request.finish_reason:  # Each step moves the others along too.
                         self.engine.step()
         finally:  # After a refusal or Ctrl-C, nothing may stay behind in the engine.
-            for request in requests:
-                self.engine.abort(request)
-        return [output_of(each, prompt.text) for each, prompt in zip(requests, read, strict=True)]
+            for request in itertools.chain.from_iterable(groups):
+                if not request.finish_reason:
+                    self.engine.abort(request)
+        return [output_of(each, prompt.text) for each, prompt in zip(groups, read, strict=True)]
 
     def stream(self, prompt: PromptLike, sampling_params: ParamsLike = None) -> Iterator[str]:
         """Continue one prompt, and yield its text piece by piece."""
         (read,) = read_prompts([prompt], needed(self.engine.tokenizer))
-        request = self.engine.add(read.ids, *read_params(sampling_params, 1))
+        (params,) = read_params(sampling_params, 1, self.get_default_sampling_params)
+        request = self.engine.add(read.ids, params)
         shown = 0
         try:
             while not request.finish_reason or shown < len(request.text):
@@ -68,19 +75,29 @@ class LLM:
         *,
         use_tqdm: bool = True,
         add_generation_prompt: bool = True,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
     ) -> list[RequestOutput]:
         """Answer one conversation, or each of a list of them."""
         is_one = not messages or isinstance(messages[0], Mapping | str)
         conversations: Sequence[Any] = [messages] if is_one else messages
-        prompts = [self.chat_prompt(each, add_generation_prompt) for each in conversations]
+        variables = chat_template_kwargs or {}
+        prompts = [
+            self.chat_prompt(each, add_generation_prompt, **variables) for each in conversations
+        ]
         return self.generate(prompts, sampling_params, use_tqdm=use_tqdm)
 
-    def chat_prompt(self, messages: Conversation, add_generation_prompt: bool = True) -> PromptLike:
+    def chat_prompt(
+        self, messages: Conversation, add_generation_prompt: bool = True, **variables: Any
+    ) -> dict[str, Any]:
         """A conversation as a prompt for `generate` or `stream`."""
         tokenizer = needed(self.engine.tokenizer)
-        text = self._template.render(messages, add_generation_prompt)
+        text = self._template.render(messages, add_generation_prompt, **variables)
         ids = tokenizer.encode(text, add_special_tokens=False)
         return {"prompt": text, "prompt_token_ids": ids}
+
+    def get_default_sampling_params(self) -> SamplingParams:
+        """What the model's makers recommend. It applies when a call passes no parameters."""
+        return SamplingParams(**recommended_sampling(self.folder))
 
     @functools.cached_property
     def _template(self) -> ChatTemplate:

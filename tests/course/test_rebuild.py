@@ -5,13 +5,18 @@ import pytest
 from tinyvllm.course import sync
 from tinyvllm.course.layout import PACKAGE, notebooks_in, read_notebook
 
-# These find, check or make up things. None holds an idea that the course teaches.
+# These find, check, connect or make up things. None holds an idea that the course teaches.
 PLUMBING = {
+    "engine/extras.py",
+    "engine/full.py",
     "engine/options.py",
     "engine/prompts.py",
     "engine/validation.py",
     "kernels/loader.py",
+    "model/audit.py",
+    "model/defaults.py",
     "model/dummy.py",
+    "model/families.py",
     "model/hub.py",
     "model/settings.py",
     "model/templating.py",

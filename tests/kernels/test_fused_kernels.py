@@ -12,7 +12,7 @@ from tinyvllm.kernels.paging import Pages
 EPS = 1e-5
 
 
-@pytest.mark.parametrize(("tokens", "width"), [(1, 8), (3, 576), (2, 2048), (1, 17000)])
+@pytest.mark.parametrize(("tokens", "width"), [(1, 8), (2, 576), (2, 2048), (1, 17000)])
 def test_matrix_vector_products(tokens, width, both_modes):
     (x, on_x), (norm, on_norm) = random_bf16(tokens, width, scale=3), random_bf16(width)
     w, on_w = random_bf16(24, width, scale=width**-0.5, seed=1)
@@ -45,23 +45,22 @@ def test_add_norm(width, both_modes):
 @pytest.mark.parametrize("head_dim", [64, 128])
 @pytest.mark.parametrize("with_product", [False, True])
 def test_rotating_and_storing(with_product, head_dim, both_modes):
-    positions, frequencies = np.array([7, -1, 2]), np.geomspace(1, 1e-3, head_dim // 2, dtype="f4")
-    pages = Pages(ints(positions), ints([1, 0, 0]), ints([3, 0, 2]))
+    positions, frequencies = np.array([-1, 7]), np.geomspace(1, 1e-3, head_dim // 2, dtype="f4")
+    pages = Pages(ints(positions), ints([0, 1]), ints([3, 0, 2]))
     keys, values = (poisoned((4, 5, 2, head_dim)) for _ in range(2))
     if with_product:
-        (x, on_x), (norm, on_norm) = random_bf16(3, 136), random_bf16(136)
+        (x, on_x), (norm, on_norm) = random_bf16(2, 136), random_bf16(136)
         w, on_w = random_bf16(10 * head_dim, 136, scale=0.1)
-        exact = (oracle.rmsnorm(x, norm, EPS) @ w.T).reshape(3, 10, head_dim)
+        exact = (oracle.rmsnorm(x, norm, EPS) @ w.T).reshape(2, 10, head_dim)
         qkv = poisoned(exact.shape)
         matvec.project_qkv(qkv, keys, values, on_x, on_norm, on_w, floats(frequencies), pages, EPS)
     else:
-        exact, qkv = random_bf16(3, 10, head_dim)
+        exact, qkv = random_bf16(2, 10, head_dim)
         rope_write(qkv, keys, values, floats(frequencies), pages)
 
     turned = oracle.rotate(exact, positions[:, None] * frequencies)
-    for token, slot in [(0, (2, 2)), (2, (3, 2))]:
-        assert_rounded(qkv[token, :6], turned[token, :6])
-        assert_rounded(keys[slot], turned[token, 6:8])
-        assert_rounded(values[slot], exact[token, 8:])
+    assert_rounded(qkv[1, :6], turned[1, :6])
+    assert_rounded(keys[2, 2], turned[1, 6:8])
+    assert_rounded(values[2, 2], exact[1, 8:])
     for array in (keys, values):  # The padding row wrote nothing.
-        assert np.isfinite(to_host(array, np.float32)).sum() == 2 * 2 * head_dim
+        assert np.isfinite(to_host(array, np.float32)).sum() == 2 * head_dim

@@ -11,7 +11,7 @@ from tinyvllm.kernels.split_attention import SplitAttention
 from tinyvllm.kernels.tensor_attention import tensor_attention
 
 GROUPINGS = [*LAYOUTS, (16, 1, 64, 16), (7, 1, 128, 16)]
-SLACK = 0.008  # Weights are rounded to bf16, by up to 2**-9, and values reach 4.
+SLACK = 0.008  # Weights are rounded to bf16, by about 2**-9, and values reach 4.
 
 PRODUCT = """
 #include "shared_tiles.cuh"

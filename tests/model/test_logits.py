@@ -19,7 +19,7 @@ def assert_close(logits, expected):
 
 
 @pytest.mark.parametrize("chunks", [[70], [33, 2, 1, 1, 33], [1] * 70], ids=len)
-@pytest.mark.parametrize("variant", tiny.VARIANTS)
+@pytest.mark.parametrize("variant", tiny.EVERY)
 def test_tiny_models(variant, chunks, references, tmp_path, both_engines):
     llm = tiny_llm(tiny.write_model(tmp_path, variant))
     assert_close(all_logits(llm, references["tiny_ids"].tolist(), chunks), references[variant])

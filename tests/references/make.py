@@ -31,7 +31,7 @@ def logits_of(model, ids):
 
 def tiny_values():
     values = {"tiny_ids": tiny.random_ids(70)}
-    for variant in tiny.VARIANTS:
+    for variant in tiny.EVERY:
         with tempfile.TemporaryDirectory() as folder:
             model = load(tiny.write_model(Path(folder), variant))
             values[variant] = logits_of(model, values["tiny_ids"]).numpy()

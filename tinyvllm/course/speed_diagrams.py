@@ -43,6 +43,43 @@ def fragments(lane: int) -> None:
             }
             text = name[title[0]] if holder == lane else str(holder)
             axes.text(x, y, text, ha="center", va="center", size=6.5)
+        axes.axhline(7.5, color="black", linewidth=1)
+        axes.axvline(7.5, color="black", linewidth=1)
         axes.set(title=title, xlabel="column", xticks=range(0, shape[1], 4), yticks=range(0, 16, 4))
     every[0].set_ylabel("row")
     every[0].figure.suptitle(f"The lane that holds each number. Lane {lane}'s are in orange.")
+
+
+def row_pair(team: int = 4, depth: int = 3, chunks: int = 11) -> None:
+    """Which thread of a team holds each chunk of two rows."""
+    title = f"A team of {team} threads (really 32 or more), at a depth of {depth}"
+    axes = canvas(team * depth, 3.6, title, 2.4)
+    for y, name in enumerate(("first row", "second row", "x")):
+        axes.text(-0.15, y + 0.9, name, ha="right", va="center")
+        for chunk in range(chunks):
+            box(axes, chunk, y + 0.5, (0.93, 0.8), f"t{chunk % team}", _COLOURS[chunk % team], 8)
+    for d in range(depth):
+        axes.text((d + 0.5) * team, 0.3, f"d = {d}: one load by each thread", ha="center", size=9)
+    axes.text(chunks + 0.46, 1.4, "past\nthe end", ha="center", va="center", size=8, color=GREY)
+
+
+def ldmatrix() -> None:
+    """Which lane gives the address of each chunk, in three uses of one instruction."""
+    uses = {
+        "An A: 16 queries": (2, 2, "query"),
+        "Two Bs: 8 keys": (1, 4, "key"),
+        "Two Bs, turned: 16 values": (2, 2, "key"),
+    }
+    for axes, (title, use) in zip(
+        panels(3, 3.2, width_ratios=[2, 3, 2]), uses.items(), strict=True
+    ):
+        down, across, row_name = use
+        for matrix in range(4):
+            x, y = divmod(matrix, down)
+            text = f"lanes\n{8 * matrix} to {8 * matrix + 7}\n→ at[{matrix}]"
+            box(axes, x - 0.48, 8 * y - 0.4, (0.96, 7.8), text, _COLOURS[matrix], 8)
+        axes.set(xlim=(-0.5, across - 0.5), ylim=(15.5, -0.5), xlabel="chunk", ylabel=row_name)
+        axes.set(title=title, xticks=range(across), yticks=range(0, 8 * down, 4))
+    axes.figure.suptitle(
+        "Each lane names one row of one square. Every lane gets a part of all four."
+    )

@@ -84,6 +84,10 @@ def queue_download(array: Array) -> Callable[[], HostArray]:
 def _fitting(destination: Array, source: HostArray) -> HostArray:
     if not current().owns(destination):
         raise TypeError(f"upload writes to a device array, not to {type(destination).__name__}")
+    if source.dtype != destination.dtype:
+        raise TypeError(
+            f"The source is {source.dtype}, and the destination holds {destination.dtype}"
+        )
     expect("the destination", destination, source.dtype, source.shape)
     return np.asarray(source, order="C")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tinyvllm.device import HostArray, empty, queue_download, queue_upload
+from tinyvllm.device import Array, HostArray, empty, queue_download, queue_upload
 from tinyvllm.engine.batch import Batch
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.graphs import GraphRunner
@@ -29,10 +29,13 @@ class AheadRunner(GraphRunner):
 
     def launch(self, chunks: list[Chunk], sampling: list[Request]) -> Callable[[], HostArray]:
         """Queue a whole step. Calling the result waits for the tokens that it chose."""
+        return self.choose(self.run(chunks), sampling)
+
+    def choose(self, logits: Array, sampling: list[Request]) -> Callable[[], HostArray]:
         packed = np.frombuffer(b"".join(map(self.settings_of, sampling)), np.uint8)
         settings, chosen = self.settings[: len(packed)], self.chosen[: len(sampling)]
         queue_upload(settings, packed)
-        draw(chosen, self.run(chunks), settings)
+        draw(chosen, logits, settings)
         return queue_download(chosen)
 
     def settings_of(self, request: Request) -> bytes:

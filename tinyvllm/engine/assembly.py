@@ -6,7 +6,7 @@ from pathlib import Path
 from tinyvllm.device import current
 from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.block_pool import BlockPool
-from tinyvllm.engine.core import Engine
+from tinyvllm.engine.full import FullEngine
 from tinyvllm.engine.graphs import GraphRunner
 from tinyvllm.engine.options import Options
 from tinyvllm.engine.prefix_cache import PrefixCachingPool
@@ -19,14 +19,13 @@ from tinyvllm.model.activations import allocate_activations
 from tinyvllm.model.checkpoint import Checkpoint
 from tinyvllm.model.config import ModelConfig, read_config
 from tinyvllm.model.dummy import RandomCheckpoint
+from tinyvllm.model.families import model_class
 from tinyvllm.model.fused_cache import FusedCache
-from tinyvllm.model.fused_llama import FusedLlama
-from tinyvllm.model.llama import Llama
 from tinyvllm.model.paged_cache import PagedCache
 from tinyvllm.model.tokenizer import Tokenizer
 
 
-def build_engine(folder: Path, options: Options) -> Engine:
+def build_engine(folder: Path, options: Options) -> FullEngine:
     config = read_config(folder)
     max_model_len = context_length(config, options)
     tokenizer = None if options.skip_tokenizer_init else Tokenizer(folder)
@@ -36,8 +35,13 @@ def build_engine(folder: Path, options: Options) -> Engine:
     # The budget bounds the activations. Whatever memory is left can go to the cache.
     budget = options.max_num_batched_tokens
     max_requests = min(options.max_num_seqs, budget)
+    per_token, per_request = (
+        sum(a.nbytes for a in allocate_activations(config, *shape)) for shape in [(1, 0), (0, 1)]
+    )
+    num_blocks = pool_blocks(
+        checkpoint.config, options, budget * per_token + max_requests * per_request
+    )
     buffers = allocate_activations(config, budget, max_requests)
-    num_blocks = pool_blocks(config, options, sum(each.nbytes for each in buffers))
 
     kind = PrefixCachingPool if options.enable_prefix_caching else BlockPool
     pool = kind(num_blocks, options.block_size)
@@ -45,14 +49,14 @@ def build_engine(folder: Path, options: Options) -> Engine:
 
     on_gpu = current().name == "cuda"  # What is tuned for a GPU is slower on the emulator.
     tuned = on_gpu if options.tuned is None else options.tuned
-    model = (FusedLlama if tuned else Llama)(checkpoint)
+    model = model_class(config, fused=tuned)(checkpoint)
     cache = (tuned_cache if tuned else PagedCache)(config, num_blocks, options.block_size)
     runs = Runner if options.enforce_eager else AheadRunner if tuned else GraphRunner
     runner = runs(model, cache, buffers, max_table)
     if on_gpu and isinstance(runner, GraphRunner):
         runner.capture_all()
     scheduler = Scheduler(pool, max_requests, budget)
-    return Engine(scheduler, runner, tokenizer, max_model_len, options.seed)
+    return FullEngine(scheduler, runner, tokenizer, max_model_len, options.seed)
 
 
 def tuned_cache(config: ModelConfig, num_blocks: int, block_size: int) -> PagedCache:

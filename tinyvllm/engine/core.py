@@ -41,13 +41,14 @@ class Engine:
 
     def step(self) -> list[Chunk]:
         """Run one batch through the model, and return what was in it."""
-        if self.overlap:
-            return self.overlap.step()
+        return self.overlap.step() if self.overlap else self.step_in_turn()
+
+    def step_in_turn(self) -> list[Chunk]:
         chunks = self.scheduler.schedule()
         if not chunks:
             return []
         sampling = [chunk.request for chunk in chunks if chunk.samples]
-        tokens = choose_tokens(self.runner.run(chunks), sampling)
+        tokens = self.next_tokens(chunks, sampling)
 
         for chunk in chunks:
             self.scheduler.pool.advance(chunk.request, chunk.end)
@@ -56,6 +57,9 @@ class Engine:
             if request.finish_reason:
                 self.scheduler.remove(request)
         return chunks
+
+    def next_tokens(self, chunks: list[Chunk], sampling: list[Request]) -> list[int]:
+        return choose_tokens(self.runner.run(chunks), sampling)
 
     def add(self, prompt_ids: Sequence[int], params: SamplingParams) -> Request:
         """Queue a request. One that could never finish is refused here, and not left to wait."""

@@ -3,6 +3,7 @@
 
 from dataclasses import dataclass
 
+from tinyvllm.engine.extras import Logprobs
 from tinyvllm.engine.request import Request
 
 
@@ -11,8 +12,12 @@ class CompletionOutput:
     index: int
     text: str
     token_ids: list[int]  # A stop token is in here, and not in the text.
+    cumulative_logprob: float | None
+    logprobs: list[Logprobs] | None
     finish_reason: str | None  # "stop", "length" or "abort".
-    stop_reason: int | None  # The stop token, unless it was the model's main end token.
+    stop_reason: (
+        int | str | None
+    )  # The stop token or string, unless it was the model's main end token.
 
 
 @dataclass
@@ -20,24 +25,30 @@ class RequestOutput:
     request_id: str
     prompt: str | None
     prompt_token_ids: list[int]
+    prompt_logprobs: list[Logprobs | None] | None
     outputs: list[CompletionOutput]
     finished: bool
     num_cached_tokens: int
 
 
-def output_of(request: Request, prompt: str | None) -> RequestOutput:
-    completion = CompletionOutput(
-        index=0,
-        text=request.text,
-        token_ids=request.tokens[request.prompt_length :],
-        finish_reason=request.finish_reason,
-        stop_reason=request.stop_reason,
+def completion_of(index: int, request: Request) -> CompletionOutput:
+    ids, scores = request.tokens[request.prompt_length :], request.logprobs
+    total = sum(each[token].logprob for token, each in zip(ids, scores or [], strict=False))
+    ending = request.finish_reason, request.stop_reason
+    return CompletionOutput(
+        index, request.text, ids, None if scores is None else total, scores, *ending
     )
+
+
+def output_of(requests: list[Request], prompt: str | None) -> RequestOutput:
+    """A prompt has one request for each answer that was asked for."""
+    first = requests[0]
     return RequestOutput(
-        request_id=request.request_id,
+        request_id=first.request_id,
         prompt=prompt,
-        prompt_token_ids=request.tokens[: request.prompt_length],
-        outputs=[completion],
-        finished=request.finish_reason is not None,
-        num_cached_tokens=request.cached_tokens or 0,
+        prompt_token_ids=first.tokens[: first.prompt_length],
+        prompt_logprobs=first.prompt_logprobs,
+        outputs=[completion_of(index, request) for index, request in enumerate(requests)],
+        finished=all(request.finish_reason for request in requests),
+        num_cached_tokens=first.cached_tokens or 0,
     )

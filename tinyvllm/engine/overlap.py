@@ -30,7 +30,7 @@ class Overlap:
         chunks = self.scheduler.schedule()
         sampling = [chunk.request for chunk in chunks if chunk.samples]
         tokens = self.runner.launch(chunks, sampling) if chunks else self.tokens
-        self.hand_out()
+        self.catch_up()
         self.owed, self.tokens = sampling, tokens
 
         # Only now are these chunks' tokens all known, as the prefix cache needs them to be.
@@ -44,7 +44,8 @@ class Overlap:
                     self.scheduler.remove(request)
         return chunks
 
-    def hand_out(self) -> None:
+    def catch_up(self) -> None:
+        """Wait for the last step's tokens, and hand them out."""
         eos_token_ids = self.runner.model.config.eos_token_ids
         for request, token in zip(self.owed, self.tokens().tolist(), strict=False):
             if not request.finish_reason:  # Otherwise it ran one step too many, which is harmless.
@@ -52,3 +53,4 @@ class Overlap:
                 extend(request, token, eos_token_ids)
                 if request.finish_reason:
                     self.scheduler.remove(request)
+        self.owed = []

@@ -1,7 +1,7 @@
 """The shapes in which vLLM accepts prompts, brought down to one."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,10 +45,12 @@ def read_prompt(given: Any, tokenizer: Tokenizer | None) -> Prompt:
     )
 
 
-def read_params(given: ParamsLike, prompts: int) -> list[SamplingParams]:
+def read_params(
+    given: ParamsLike, prompts: int, default: Callable[[], SamplingParams]
+) -> list[SamplingParams]:
     """One SamplingParams for each prompt."""
     if given is None or isinstance(given, SamplingParams):
-        return [given or SamplingParams()] * prompts
+        return [given or default()] * prompts
     if not isinstance(given, Sequence) or not all(isinstance(x, SamplingParams) for x in given):
         raise TypeError(f"sampling_params must be SamplingParams, or a list of them: {given!r:.60}")
     if len(given) != prompts:

@@ -5,6 +5,7 @@ from array import array
 from dataclasses import dataclass, field
 
 from tinyvllm.engine.detokenizer import Detokenizer
+from tinyvllm.engine.extras import Logprobs
 from tinyvllm.engine.sampling_params import SamplingParams
 
 
@@ -20,13 +21,16 @@ class Request:
 
     text: str = ""
     finish_reason: str | None = None
-    stop_reason: int | None = None
+    stop_reason: int | str | None = None
 
     computed: int = 0  # How many of the tokens have their keys and values in the cache.
     # For the paged cache and the prefix cache:
     blocks: "array[int]" = field(default_factory=lambda: array("i"))  # The block table.
     block_hashes: list[bytes] = field(default_factory=list)
     cached_tokens: int | None = None  # How many it found in the prefix cache when first admitted.
+    # For appendix A:
+    logprobs: list[Logprobs] | None = None
+    prompt_logprobs: list[Logprobs | None] | None = None
 
     @property
     def pending(self) -> int:

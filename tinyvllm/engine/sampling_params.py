@@ -4,11 +4,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tinyvllm.engine.extras import ExtraParams
 from tinyvllm.engine.validation import check_flag, check_integer, check_number
 
 
 @dataclass(kw_only=True)
-class SamplingParams:
+class SamplingParams(ExtraParams):
     temperature: float = 1.0  # 0 always takes the likeliest token.
     top_k: int = 0  # 0 and -1 are off.
     top_p: float = 1.0
@@ -19,6 +20,7 @@ class SamplingParams:
     skip_special_tokens: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_number("temperature", self.temperature, 0, 1e6)
         check_integer("top_k", self.top_k, -1)
         check_number("top_p", self.top_p, 0, 1, above=True)

@@ -9,7 +9,7 @@ from tinyvllm.model.cache import kv_bytes_per_token
 from tinyvllm.model.config import ModelConfig
 from tinyvllm.model.shapes import tensor_shapes
 
-_HEADROOM = 512 << 20  # For graphs, and for the code that cuBLAS loads as it meets new shapes.
+_HEADROOM = 512 << 20  # For graphs, logprobs, and the code that cuBLAS loads as it needs it.
 
 
 def context_length(config: ModelConfig, options: Options) -> int:
@@ -22,12 +22,12 @@ def context_length(config: ModelConfig, options: Options) -> int:
 
 
 def pool_blocks(config: ModelConfig, options: Options, buffer_bytes: int) -> int:
-    """The blocks that fit beside weights yet to be loaded, and buffers already allocated."""
+    """The blocks that fit beside the weights and the buffers, neither of which is there yet."""
     device = current()
     free, total = device.memory()
     weights = bf16.itemsize * sum(map(math.prod, tensor_shapes(config).values()))
     block_bytes = options.block_size * kv_bytes_per_token(config)
-    room = free - weights - _HEADROOM
+    room = free - weights - buffer_bytes - _HEADROOM
 
     if blocks := options.num_gpu_blocks_override:
         advice = "Lower num_gpu_blocks_override"
@@ -41,6 +41,7 @@ def pool_blocks(config: ModelConfig, options: Options, buffer_bytes: int) -> int
         raise DeviceError(
             f"Not enough memory on {device.description}: {free / 1e9:.2f} of {total / 1e9:.2f} GB "
             f"are free, the weights need {weights / 1e9:.2f} GB, and a KV cache of {blocks:,} "
-            f"blocks {blocks * block_bytes / 1e9:.3f} GB. {advice}, or free some memory."
+            f"blocks {blocks * block_bytes / 1e9:.3f} GB. {advice}, or free some memory: "
+            "in a notebook, `del llm` before you make another."
         )
     return blocks

@@ -30,7 +30,10 @@ __device__ Winner race(const float* row, int vocab, int part, float line, const 
             float score = logits[i];
             if (!(score >= line)) continue;  // This is also true of NaN.
             if (s.temperature > 0.0f) score += s.temperature * gumbel(random_bits(stream, token));
-            if (score > best) best = score, best_token = token;
+            if (score > best) {
+                best = score;
+                best_token = token;
+            }
         }
     }
     int winner = block_best(best, best_token);
@@ -67,7 +70,7 @@ __device__ float kth_highest(const float* row, int vocab, int k) {
 }
 
 // Top-p keeps a token if those above it hold less than top_p of the mass that top-k left.
-__device__ bool in_nucleus(float own, const float* row, int vocab, float line, const Settings& s) {
+__device__ bool top_p_keeps(float own, const float* row, int vocab, float line, const Settings& s) {
     float above = 0.0f, total = 0.0f, sharpness = 1.0f / s.temperature;
 #pragma unroll 8
     for (int token = threadIdx.x; token < vocab; token += blockDim.x) {
@@ -76,7 +79,8 @@ __device__ bool in_nucleus(float own, const float* row, int vocab, float line, c
         total += mass;
         above += logit > own ? mass : 0.0f;
     }
-    above = block_sum(above), total = block_sum(total);
+    above = block_sum(above);
+    total = block_sum(total);
     return !(above > 0.0f && above >= s.top_p * total);
 }
 
@@ -95,7 +99,7 @@ settle(int* out, const Winner* winners, const float* logits, const Settings* set
             if (own.score > best.score) best = own;
         }
         if (threadIdx.x == 0) out[blockIdx.x] = best.token;
-        if (!has_p || in_nucleus(best.logit, row, vocab, kth, s)) return;
+        if (!has_p || top_p_keeps(best.logit, row, vocab, kth, s)) return;
         line = nextafterf(best.logit, INFINITY);  // It is out, and so is all that is no higher.
     }
 }

@@ -11,7 +11,7 @@ from tinyvllm.kernels.loader import load
 from tinyvllm.kernels.paging import Pages, paged_sizes
 from tinyvllm.kernels.rows import chunks_in
 
-MAX_TOKENS = 3  # With more, the arithmetic outlasts the reading, and cuBLAS is faster.
+MAX_TOKENS = 2  # By four, the arithmetic outlasts the reading, and cuBLAS is faster.
 DEPTH, THREADS = 4, 128
 
 

@@ -48,7 +48,10 @@ split_attention(bf16* out, Partial* scratch, int* arrivals, const bf16x8* qkv, c
         for (int n = 0; n < HEAD_DIM / 8; ++n)
             for (int e = 0; e < 2; ++e)
                 mine.sums[n / 8 * 64 + (2 * own.quad + e) * 8 + n % 8] = own.sums[n][e];
-        if (own.quad == 0) mine.largest = own.softmax.largest, mine.total = total;
+        if (own.quad == 0) {
+            mine.largest = own.softmax.largest;
+            mine.total = total;
+        }
     }
     __syncthreads();
 
@@ -61,7 +64,10 @@ split_attention(bf16* out, Partial* scratch, int* arrivals, const bf16x8* qkv, c
         } else {
             Partial& mine = scratch[(first_row + head) * gridDim.y + part];
             mine.sums[dim] = merged.x;
-            if (dim == 0) mine.largest = merged.y, mine.total = merged.z;
+            if (dim == 0) {
+                mine.largest = merged.y;
+                mine.total = merged.z;
+            }
         }
     }
     if (parts == 1) return;

@@ -3,7 +3,7 @@
 
 import numpy as np
 
-from tinyvllm.device import Array, bf16, empty, expect, to_device
+from tinyvllm.device import Array, bf16, empty, expect, upload
 from tinyvllm.kernels.loader import load
 from tinyvllm.kernels.paging import Pages, paged_sizes
 from tinyvllm.kernels.tensor_attention import heads_per_block
@@ -19,7 +19,11 @@ class SplitAttention:
     def __init__(self, blocks: int = 256) -> None:
         self.blocks = blocks
         self.scratch = empty((blocks, 8, 128 + 2), np.float32)  # The largest Partials.
-        self.arrivals = to_device(np.zeros(blocks), np.int32)
+        self.arrivals = empty(blocks, np.int32)
+        self.reset()
+
+    def reset(self) -> None:
+        upload(self.arrivals, np.zeros(self.blocks, np.int32))
 
     def __call__(
         self, out: Array, qkv: Array, keys: Array, values: Array, pages: Pages, tokens: int

@@ -13,7 +13,9 @@ class ChatTemplate:
     def __init__(self, folder: Path) -> None:
         self.template = load_template(folder)
 
-    def render(self, messages: Conversation, add_generation_prompt: bool = True) -> str:
+    def render(
+        self, messages: Conversation, add_generation_prompt: bool = True, **variables: object
+    ) -> str:
         """The text already holds every special token: encode it with add_special_tokens=False."""
         if not messages:
             raise ValueError("A conversation needs at least one message")
@@ -22,4 +24,6 @@ class ChatTemplate:
                 isinstance(message.get(key), str) for key in ("role", "content")
             ):
                 raise TypeError(f"A message is a dict with a role and a text content: {message!r}")
-        return self.template.render(messages=messages, add_generation_prompt=add_generation_prompt)
+        return self.template.render(
+            variables, messages=messages, add_generation_prompt=add_generation_prompt
+        )

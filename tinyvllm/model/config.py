@@ -22,6 +22,7 @@ class ModelConfig:
     rope_scaling: dict[str, float] | None
     max_positions: int
     eos_token_ids: tuple[int, ...]
+    family: str  # "llama", or one of the cousins in appendix C.
 
 
 def read_config(folder: Path) -> ModelConfig:
@@ -40,4 +41,5 @@ def read_config(folder: Path) -> ModelConfig:
         rope_scaling=settings["rope_scaling"],
         max_positions=settings["max_position_embeddings"],
         eos_token_ids=tuple(settings["eos_token_id"]),
+        family=settings["model_type"],
     )

@@ -38,14 +38,17 @@ class FusedLlama(Llama):
         eps, by_head = self.config.rms_norm_eps, (len(a.stream), -1, self.config.head_dim)
         qkv, attended = a.qkv.reshape(by_head), a.attended.reshape(by_head)
         for layer, w in enumerate(self.weights.layers):
-            places = qkv, attend.cache.keys[layer], attend.cache.values[layer]
-            matvec.project_qkv(
-                *places, a.stream, w.attention_norm, w.qkv, self.frequencies, attend.pages, eps
-            )
+            self.fused_qkv(layer, qkv, attend, a)
             attend(layer, attended, qkv)
             matvec.project_add(a.stream, a.attended, w.output)
             matvec.project_gate(a.gated, a.stream, w.mlp_norm, w.gate_up, eps)
             matvec.project_add(a.stream, a.gated, w.down)
+
+    def fused_qkv(self, layer: int, qkv: Array, attend: Reader, a: Activations) -> None:
+        w, cache, eps = self.weights.layers[layer], attend.cache, self.config.rms_norm_eps
+        outputs = qkv, cache.keys[layer], cache.values[layer]
+        inputs = a.stream, w.attention_norm, w.qkv, self.frequencies, attend.pages
+        matvec.project_qkv(*outputs, *inputs, eps)
 
     def many_tokens(self, attend: Reader, a: Activations) -> None:
         eps, by_head = self.config.rms_norm_eps, (len(a.stream), -1, self.config.head_dim)
@@ -54,7 +57,7 @@ class FusedLlama(Llama):
         rmsnorm(a.scratch, a.stream, norms[0], eps)
         for layer, w in enumerate(self.weights.layers):
             keys, values = attend.cache.keys[layer], attend.cache.values[layer]
-            linear(a.qkv, a.scratch, w.qkv)
+            self.make_qkv(layer, a)
             rope_write(qkv, keys, values, self.frequencies, attend.pages)
             attend(layer, attended, qkv)
             linear(a.scratch, a.attended, w.output)

@@ -1,5 +1,6 @@
 """Finds a model's folder, on disk or on the Hugging Face Hub."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,8 +9,31 @@ from typing import Any
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_SMALL_FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
+_SMALL_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer*.json",
+    "chat_template.jinja",
+    "special_tokens_map.json",
+]
 _WEIGHTS = ["model*.safetensors", "model.safetensors.index.json"]
+
+# A file that is missing, what may be there in its place, and what to say then.
+_INSTEAD = [
+    ("*", "adapter_config.json", "This is a LoRA adapter. Merge it into its model, and save that."),
+    ("*", "*.gguf", "tinyvllm does not read GGUF. Use the model's safetensors version."),
+    (
+        "model*.safetensors",
+        "*.[bp][it][nh]",
+        "The weights here are a pickle, and tinyvllm never loads one, since it can run "
+        "code. Use the model's safetensors version, or convert a file that you trust.",
+    ),
+    (
+        "tokenizer.json",
+        "*",
+        "Copy it from the model that this one was trained from, or pass skip_tokenizer_init=True.",
+    ),
+]
 
 
 class ModelError(ValueError):
@@ -46,6 +70,9 @@ def local_folder(name: str, weights: bool = True) -> Path | None:
 
 
 def weight_files(folder: Path) -> list[Path]:
+    """As in Transformers, a whole file wins over an index that an earlier save left behind."""
+    if (whole := folder / "model.safetensors").exists():
+        return [whole]
     index = read_json(folder / "model.safetensors.index.json", optional=True)
     names = set(index.get("weight_map", {}).values()) or {"model.safetensors"}
     return [folder / name for name in sorted(names)]
@@ -57,10 +84,25 @@ def read_json(file: Path, optional: bool = False) -> dict[str, Any]:
     try:
         content = json.loads(file.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
-        raise ModelError(f"Cannot read {file}: {error}") from error
+        raise unreadable(file, error) from error
     if not isinstance(content, dict):
         raise ModelError(f"{file} does not hold a JSON object")
     return content
+
+
+def unreadable(file: Path, error: Exception) -> ModelError:
+    """The error for a file of a model that is missing or damaged, with the likeliest cure."""
+    if file.is_file():
+        with contextlib.suppress(OSError), file.open("rb") as opened:
+            if opened.read(24) == b"version https://git-lfs.":
+                return ModelError(f"{file} is a Git LFS pointer. Run `git lfs pull` beside it.")
+        return ModelError(f"Cannot read {file} ({error}). Download it again.")
+    others = (
+        advice
+        for name, pattern, advice in _INSTEAD
+        if file.match(name) and any(file.parent.glob(pattern))
+    )
+    return ModelError(f"{file} is missing. {next(others, 'Download the whole model again.')}")
 
 
 def _download(name: str, weights: bool) -> Path:

@@ -44,11 +44,15 @@ class Llama:
         config, weights = self.config, self.weights.layers[layer]
         by_head = (len(positions), -1, config.head_dim)
         rmsnorm(a.scratch, a.stream, weights.attention_norm, config.rms_norm_eps)
-        linear(a.qkv, a.scratch, weights.qkv)
+        self.make_qkv(layer, a)
         rope(a.qkv.reshape(by_head), positions, self.frequencies, config.heads + config.kv_heads)
         attend(layer, a.attended.reshape(by_head), a.qkv.reshape(by_head))
         linear(a.scratch, a.attended, weights.output)
         add(a.stream, a.scratch)
+
+    def make_qkv(self, layer: int, a: Activations) -> None:
+        """A method of its own, because this is where Llama's cousins differ from it."""
+        linear(a.qkv, a.scratch, self.weights.layers[layer].qkv)
 
     def feed_forward_block(self, layer: int, a: Activations) -> None:
         weights = self.weights.layers[layer]

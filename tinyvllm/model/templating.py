@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2
+from jinja2.ext import Extension
+from jinja2.nodes import Node
+from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tinyvllm.model.hub import ModelError, read_json
+from tinyvllm.model.settings import special_tokens
 
 
 def load_template(folder: Path) -> jinja2.Template:
@@ -24,20 +28,25 @@ def load_template(folder: Path) -> jinja2.Template:
     if not text:
         raise ModelError(f"{folder} has no chat template. Is it a base model? Use generate().")
 
-    names = {
-        key: value["content"] if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if key.endswith("_token") and isinstance(value, str | dict)
-    }
     sandbox = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
     )
     sandbox.filters["tojson"] = _to_json
     functions = {"raise_exception": _refuse, "strftime_now": _now}
     try:
-        return sandbox.from_string(text, names | functions)
+        return sandbox.from_string(text, special_tokens(folder) | functions)
     except jinja2.TemplateError as error:
         raise ModelError(f"The chat template in {folder} is not valid Jinja: {error}") from error
+
+
+class _Generation(Extension):
+    """Fine-tuning scripts mark the assistant's words with this tag. It changes no text."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:

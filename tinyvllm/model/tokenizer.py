@@ -1,6 +1,7 @@
 # Promoted from notebooks/04_tokenization.ipynb.
 """Text to token ids, and back."""
 
+import json
 from pathlib import Path
 
 import tokenizers
@@ -11,9 +12,12 @@ from tinyvllm.model.hub import ModelError, read_json
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
         file = folder / "tokenizer.json"
-        read_json(file)  # For its clear complaint, if the file is missing or cut short.
+        # A training script may have saved its own settings. They would cut or pad every prompt.
+        rules = read_json(file)
+        rules.update(truncation=None, padding=None)
         try:
-            loaded = tokenizers.Tokenizer.from_file(str(file))
+            rules["model"].pop("dropout", None)
+            loaded = tokenizers.Tokenizer.from_str(json.dumps(rules))
         except Exception as error:  # The library raises nothing more specific.
             raise ModelError(f"{file} is not a tokenizer: {error}") from error
         # From tokenizers 1.0 on, a loaded tokenizer must be compiled before it can be used.

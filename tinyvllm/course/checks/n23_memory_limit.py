@@ -6,12 +6,12 @@ import numpy as np
 
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_coalesced, require_wide
+from tinyvllm.course.habits import require_wide
 from tinyvllm.device import Kernel, to_device, traced
 
 
 def check_normed(normed_product: Kernel) -> None:
-    for width, size in [(256, 3), (8, 3), (256, 0.003), (584, 3)]:
+    for width, size in [(256, 3), (8, 3), (256, 0.003), (584, 3), (2056, 3)]:
         (x, on_x), (g, on_g) = random_bf16(width, scale=size), random_bf16(width, seed=1)
         (w, on_w), out = random_bf16(3, width), poisoned(3, np.float32)
         with traced() as trace:
@@ -34,7 +34,10 @@ def check_normed(normed_product: Kernel) -> None:
             mistakes=mistakes,
         )
     require_wide(trace, stores=False)
-    require_coalesced(trace, stores=False)
+    require(
+        32 * trace.sectors("weight") < 1.2 * on_w.nbytes,
+        "The numbers are right, but loads are scattered. Neighbours should read neighbours.",
+    )
     require(
         trace.accesses("x")["bytes"].sum() == 3 * on_x.nbytes,
         "The numbers are right, but a row reads x more than once. Gather both sums in one loop.",
@@ -70,7 +73,8 @@ def check_int8(int8_product: Kernel) -> None:
         compare(out, w @ x * scales, f"a width of {width}", absolute=0.01, mistakes=mistakes)
     require(
         trace.requests("weight") <= 3 * 3,
-        "The numbers are right, but the weights come a piece at a time. Copy a whole int4.",
+        "The numbers are right, but there are too many loads. Share the chunks among the lanes, "
+        "and copy each int4 whole.",
     )
 
 

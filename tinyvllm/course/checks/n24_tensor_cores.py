@@ -5,7 +5,7 @@ import numpy as np
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.habits import require_few_reads, require_shared_out
-from tinyvllm.device import Kernel, traced
+from tinyvllm.device import Kernel, to_host, traced
 
 
 def check_product(product: Kernel) -> None:
@@ -16,10 +16,12 @@ def check_product(product: Kernel) -> None:
     crossed = (a @ b).reshape(2, 8, 4, 2).transpose(3, 1, 2, 0).reshape(16, 8)
     mistakes = {
         "A's squares go down first, and then across.": across @ b,
-        "b has been read as if each of its columns were in one piece.": a @ b.reshape(8, 16).T,
+        "y has been read as if each of its columns were in one piece.": a @ b.reshape(8, 16).T,
         "c[0] and c[1] are side by side, and c[2] is eight rows down.": crossed,
-        "b1 is the lower half of b, eight rows down.": a @ np.vstack([b[:8], b[:8]]),
+        "b1 is the lower half of y, eight rows down.": a @ np.vstack([b[:8], b[:8]]),
     }
+    require(trace.shuffles == 1, "Use exactly one mma, and no shuffle.")
+    require(not (np.abs(to_host(out)) > 1e30).any(), "mma adds to c, so start c at zero.")
     advice = "Each lane has four results, in two rows."
     compare(out, a @ b, relative=1e-4, absolute=1e-4, mistakes=mistakes, unwritten=advice)
     require_few_reads(trace, most_bytes=24)
@@ -32,10 +34,12 @@ def check_pipeline(add_tiles: Kernel) -> None:
             add_tiles[1, 64](out, tiles, count)
         compare(out, host[:, ::-1, 0].sum(axis=0), f"{count} tiles", relative=1e-5)
     own = trace.accesses()[trace.accesses()["thread"] == 0]
-    fetches, uses = own["array"] == "tiles", own["shared"] & ~own["writes"]
+    first_use = np.flatnonzero(own["shared"] & ~own["writes"])[0]
+    started, landed = own["array"] == "tiles", own["shared"] & own["writes"]
     require(
-        np.flatnonzero(fetches)[1] < np.flatnonzero(uses)[0],
-        "The numbers are right, but nothing overlaps. Start the next copy before using this tile.",
+        (started[:first_use].sum(), landed[:first_use].sum()) == (2, 1),
+        "The numbers are right, but nothing overlaps. Start the next copy before using this tile, "
+        "and wait for it only afterwards.",
     )
 
 

@@ -9,6 +9,7 @@ from tinyvllm.course import oracle
 from tinyvllm.course.comparing import compare, poisoned, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import HostArray, Kernel, to_device, to_host, traced
+from tinyvllm.device.source import blank_comments
 
 
 def check_merge(merged_average: Kernel) -> None:
@@ -34,6 +35,13 @@ def check_merge(merged_average: Kernel) -> None:
             "Every block must count itself. On a GPU, any of them may be the last to finish.",
         )
         require(len(trace.accesses("parts")) <= 3 * count, "Read the others' parts from scratch.")
+    # The emulator runs one block at a time, so only the text can show these.
+    code = blank_comments(next(iter(merged_average.module.source.files.values())))
+    require("atomicAdd" in code, "Two blocks may count at the same instant. Use atomicAdd.")
+    require(
+        "__threadfence" in code.partition("atomicAdd")[0],
+        "On a GPU, the count could be seen before the part. Put __threadfence() between them.",
+    )
 
 
 def check_top_p(draw_top_p: Callable[[HostArray, HostArray, float], int]) -> None:
@@ -67,13 +75,19 @@ def check_cascade(cascade: Callable[..., HostArray]) -> None:
         with np.errstate(all="ignore"):
             found = cascade(queries, tuple(prefix), [tuple(each) for each in own], partial)
         require(np.isfinite(found).all(), "Large scores overflow. Shrink to the larger maximum.")
-        calls, wanted, unshrunk = list(parts_done), [], []
+        calls, rows = list(parts_done), []
         for query, pair in zip(queries, own, strict=True):
             keys, values = np.hstack([prefix, pair])[:, :, None]
-            wanted.append(oracle.attention(query[None, None], keys, values)[0, 0])
-            (_, t1, s1), (_, t2, s2) = (partial(query[None], *each) for each in (prefix, pair))
-            unshrunk.append(((s1 + s2) / (t1 + t2))[0])
-        mistakes = {"The two parts were weighed against different maxima.": unshrunk}
+            right = oracle.attention(query[None, None], keys, values)[0]
+            (m1, t1, s1), (m2, t2, s2) = (partial(query[None], *each) for each in (prefix, pair))
+            total = sum(t * np.exp(m - np.maximum(m1, m2)) for m, t in [(m1, t1), (m2, t2)])
+            rows.append([right, (s1 + s2) / (t1 + t2), (s1 / t1 + s2 / t2) / 2, (s1 + s2) / total])
+        wanted, unshrunk, averaged, half_shrunk = np.array(rows)[:, :, 0].swapaxes(0, 1)
+        mistakes = {
+            "The two parts were weighed against different maxima.": unshrunk,
+            "The two parts do not count equally.": averaged,
+            "The sums must be shrunk as well as the totals.": half_shrunk,
+        }
         compare(found, wanted, "3 requests", relative=1e-6, mistakes=mistakes)
         require(calls.count(9) == 1, "The numbers are right. Now do the prefix once, by `partial`.")
 

@@ -30,22 +30,29 @@ def check_hand_out(hand_out: Callable[[list[Any], list[int], int], list[Any]]) -
 
 
 def check_graph(make_step: Callable[..., Callable[[list[float], float], Any]]) -> None:
-    captures = []
+    captures, replays = [], []
 
     def counting(work: Callable[[], object]) -> Callable[[], None]:
         captures.append(work)
-        return capture(work)
+        replay = capture(work)
+
+        def counted() -> None:
+            replays.append(work)
+            replay()
+
+        return counted
 
     with unchecked():  # Checked launches run at once, and so cannot be recorded.
         step = make_step(counting)
         for numbers, factor in [([1.0, 2, 3, 4], 2.0), ([5.0, 6, 7, 8], 3.0)]:
             mistakes = {
                 "The graph still reads the array that it was captured with.": np.zeros(4),
-                "The graph has kept the factor that it was captured with.": numbers,
+                "The graph has kept the factor that it was captured with.": np.array(numbers),
             }
             wanted = factor * np.array(numbers)
             compare(step(numbers, factor), wanted, f"{numbers} and {factor}", mistakes=mistakes)
     require(len(captures) == 1, f"The numbers are right, but it captured {len(captures)} times.")
+    require(len(replays) == 2, "The numbers are right, but each step should replay the graph once.")
 
 
 def check_sizes(best_sizes: Callable[[list[int], int], list[int]]) -> None:

@@ -1,0 +1,105 @@
+import gc
+import itertools
+import sys
+import time
+import weakref
+
+import pytest
+
+from tests import tiny
+from tests.driving import answers, assert_idle, greedy, tiny_llm
+from tests.tiny import random_ids
+from tinyvllm import LLM, SamplingParams
+from tinyvllm.device import current
+from tinyvllm.model.dummy import LLAMA_SHAPE
+
+FLAT = SamplingParams(temperature=1e5, seed=1, max_tokens=3)  # Only the noise decides.
+
+
+def interrupt_at(line):
+    """A trace function that presses Ctrl-C before the nth line that a step runs in engine/."""
+    lines, stepping = itertools.count(), []
+
+    def trace(frame, event, _):
+        if "tinyvllm/engine" not in frame.f_code.co_filename:
+            return None
+        if frame.f_code.co_name == "step" and event in ("call", "return"):
+            stepping.append(1) if event == "call" else stepping.pop()
+        if event == "line" and stepping and next(lines) == line:
+            raise KeyboardInterrupt
+        return trace
+
+    return trace
+
+
+@pytest.mark.slow
+def test_ctrl_c_at_any_line_of_a_step_leaks_nothing(tmp_path, both_engines):
+    folder = tiny.write_model(tmp_path, "one-kv-head-tied", num_hidden_layers=1)
+    llm = tiny_llm(folder, num_gpu_blocks_override=4, block_size=2)
+    prompts = [[1, 2, 3], [1, 2, 4]]
+    wanted = answers(llm, prompts, FLAT)
+    assert llm.engine.scheduler.preemptions
+    for line in itertools.count(0, 3):
+        sys.settrace(interrupt_at(line))
+        try:
+            found = answers(llm, prompts, FLAT)
+            break
+        except KeyboardInterrupt:
+            assert_idle(llm)
+        finally:
+            sys.settrace(None)
+    assert line > 300
+    assert found == wanted
+
+
+def test_a_request_that_was_not_the_callers_survives_ctrl_c(tiny_folder, both_engines):
+    llm = tiny_llm(tiny_folder)
+    (wanted,) = answers(llm, [7], FLAT)
+    bystander = llm.engine.add([7], FLAT)
+    llm.engine.step()
+    sys.settrace(interrupt_at(30))
+    with pytest.raises(KeyboardInterrupt):
+        answers(llm, [1], FLAT)
+    sys.settrace(None)
+    while llm.engine.has_work:
+        llm.engine.step()
+    assert bystander.tokens[1:] == wanted
+
+
+def test_nothing_keeps_a_dropped_engine_alive(tiny_folder, both_engines):
+    llm = tiny_llm(tiny_folder)
+    llm.generate([1], greedy(3, logprobs=1))
+    cache = weakref.ref(llm.engine.runner.cache)
+    del llm
+    gc.collect()
+    assert cache() is None
+
+
+@pytest.mark.gpu
+def test_a_second_engine_gets_the_memory_of_the_first(tiny_folder):
+    blocks = current().memory()[0] // 16 // (16 * 1024)  # A sixteenth of what is free.
+    used = []
+    for _ in range(3):
+        llm = tiny_llm(tiny_folder, num_gpu_blocks_override=blocks, enable_prefix_caching=False)
+        llm.generate([1], greedy(3))
+        del llm
+        current().memory()
+        used.append(current()._cupy.get_default_memory_pool().total_bytes())
+    assert used[-1] <= used[0] + (64 << 20) and used[-1] < blocks * 16 * 1024 / 2 + (2 << 30)
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_a_prompt_of_100_000_tokens():
+    options = {"load_format": "dummy", "skip_tokenizer_init": True, "num_gpu_blocks_override": 6400}
+    llm, prompt = LLM(LLAMA_SHAPE, **options), random_ids(100_000)
+    start = time.perf_counter()
+    (decoded,) = llm.generate(prompt, greedy(3, logprobs=0))[0].outputs
+    print(f"100,000 tokens took {time.perf_counter() - start:.1f} s")
+    # The third token's chance, from the decode kernels and then from the prefill kernels.
+    token = decoded.token_ids[2]
+    forced = greedy(1, logprobs=0, logit_bias={token: 100})
+    (prefilled,) = llm.generate(prompt + decoded.token_ids[:2], forced)[0].outputs
+    assert prefilled.cumulative_logprob == pytest.approx(
+        decoded.logprobs[2][token].logprob, abs=0.1
+    )

@@ -1,0 +1,152 @@
+"""The engine, with the rest of vLLM's contract. A request that asks for none of it pays nothing.
+
+Appendix A promotes the pieces that do the work, so they are imported only when they are wanted.
+"""
+
+import dataclasses
+import os
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tinyvllm.engine.ahead import AheadRunner
+from tinyvllm.engine.chunk import Chunk
+from tinyvllm.engine.core import Engine
+from tinyvllm.engine.request import Request
+from tinyvllm.engine.sampling_params import SamplingParams
+
+if TYPE_CHECKING:
+    from tinyvllm.engine.edits import Edits
+    from tinyvllm.engine.stop_strings import StopStrings
+
+
+class FullEngine(Engine):
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.taking_turns: dict[Request, Edits] = {}
+        self.watched: dict[Request, StopStrings] = {}
+
+    def add_all(self, prompt_ids: Sequence[int], params: SamplingParams) -> list[Request]:
+        """Queue `params.n` requests for one prompt. As in vLLM, their seeds count upwards."""
+        if params.n == 1:
+            return [self.add(prompt_ids, params)]
+        if params.temperature == 0:
+            raise ValueError(f"n must be 1 at temperature 0, not {params.n}: all would be the same")
+        requests = []
+        try:
+            for index in range(params.n):
+                seed = None if params.seed is None else params.seed + index
+                scored = None if index else params.prompt_logprobs
+                own = dataclasses.replace(params, n=1, seed=seed, prompt_logprobs=scored)
+                requests.append(self.add(prompt_ids, own))
+        except BaseException:
+            for request in requests:
+                self.abort(request)
+            raise
+        return requests
+
+    def add(self, prompt_ids: Sequence[int], params: SamplingParams) -> Request:
+        request = super().add(prompt_ids, params)
+        try:
+            self._equip(request)
+        except BaseException:
+            self.abort(request)
+            raise
+        return request
+
+    def _equip(self, request: Request) -> None:
+        params, vocab = request.params, self.config.vocab_size
+        if params.n != 1:
+            raise ValueError(f"One request has one answer, and n is {params.n}. Use generate().")
+        for name in ("logit_bias", "stop_token_ids"):
+            if (highest := max(getattr(params, name) or [0])) >= vocab:
+                raise ValueError(f"{name} has id {highest}, outside the vocabulary of {vocab:,}")
+        if params.max_tokens is not None and params.min_tokens > params.max_tokens:
+            raise ValueError(f"min_tokens is more than max_tokens, which is {params.max_tokens}")
+        if params.stop and not self.tokenizer:
+            raise ValueError("With skip_tokenizer_init=True there is no text, so no stop strings")
+
+        if self.tokenizer and (params.stop or params.include_stop_str_in_output):
+            from tinyvllm.engine.stop_strings import StopStrings
+
+            watcher = StopStrings(self.tokenizer, request.tokens, params)
+            request.detokenizer = self.watched[request] = watcher
+        if params.needs_turns:
+            from tinyvllm.engine.edits import Edits
+
+            self.taking_turns[request] = Edits(request, self.config.eos_token_ids)
+        if params.logprobs is not None:
+            request.logprobs = []
+        if params.prompt_logprobs is not None:
+            request.prompt_logprobs = [None]
+            # The cache holds no logits. With a first hash that nobody else has, nothing is found.
+            request.block_hashes.append(os.urandom(32))
+
+    def step(self) -> list[Chunk]:
+        scheduler = self.scheduler
+        before = [*(self.overlap.owed if self.overlap else []), *scheduler.running]
+        try:
+            if self.taking_turns and self.overlap:
+                self.overlap.catch_up()
+                self._apply_stops()
+            chunks = self.step_in_turn() if self.taking_turns else super().step()
+            self._apply_stops()
+        except BaseException:
+            self._recover(before)
+            raise
+        return chunks
+
+    def next_tokens(self, chunks: list[Chunk], sampling: list[Request]) -> list[int]:
+        if not self.taking_turns:
+            return super().next_tokens(chunks, sampling)
+        from tinyvllm.engine import scoring
+        from tinyvllm.engine.edits import edited
+        from tinyvllm.engine.sampler import choose_tokens
+
+        raw = self.runner.run(chunks)
+        logits = edited(raw, [self.taking_turns.get(request) for request in sampling])
+        if isinstance(self.runner, AheadRunner):
+            tokens: list[int] = self.runner.choose(logits, sampling)().tolist()
+        else:
+            tokens = choose_tokens(logits, sampling)
+        scoring.score_answers(raw, sampling, tokens, self.tokenizer)
+        scoring.score_prompts(self.runner, chunks, self.tokenizer)
+        return tokens
+
+    def abort(self, request: Request) -> None:
+        super().abort(request)
+        self.taking_turns.pop(request, None)
+        self.watched.pop(request, None)
+
+    def _apply_stops(self) -> None:
+        """End the requests whose text has met a stop string, and let go of all that have ended."""
+        for request, watcher in list(self.watched.items()):
+            if watcher.found is not None:
+                request.finish_reason, request.stop_reason = "stop", watcher.found
+            elif request.finish_reason == "stop" and request.params.include_stop_str_in_output:
+                skip = request.params.skip_special_tokens
+                request.text += watcher.tokenizer.decode(request.tokens[-1:], skip)
+        for request in [*self.watched, *self.taking_turns]:
+            if request.finish_reason:
+                self.abort(request)
+
+    def _recover(self, before: list[Request]) -> None:
+        """Ctrl-C can land between any two lines, so trust no books: everyone starts afresh."""
+        scheduler, pool = self.scheduler, self.scheduler.pool
+        everyone = dict.fromkeys([*before, *scheduler.running, *scheduler.waiting])
+        for request in everyone:
+            del request.blocks[:]
+            request.computed = 0
+            if request.tokens[-1] < 0:  # The same seed will draw that token again.
+                request.tokens.pop()
+            if request.logprobs is not None:
+                del request.logprobs[len(request.tokens) - request.prompt_length :]
+            if len(request.tokens) >= request.max_length:
+                request.finish_reason = request.finish_reason or "length"
+        scheduler.pool = type(pool)(pool.num_blocks, pool.block_size)
+        scheduler.running = []
+        scheduler.waiting = deque(each for each in everyone if not each.finish_reason)
+        if self.overlap:
+            self.overlap.owed = []
+        if reset := getattr(getattr(self.runner.cache, "decode", None), "reset", None):
+            reset()  # On the emulator, a kernel itself can be cut short.
