@@ -209,3 +209,9 @@ def test_an_interrupted_generate_leaves_nothing_behind(llm, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             llm.generate([random_ids(40), [1]])
     assert_idle(llm)
+
+
+def test_vllm_arguments_that_ask_for_nothing_are_accepted(tiny_folder):
+    llm = tiny_llm(tiny_folder, tensor_parallel_size=1, trust_remote_code=True, quantization=None)
+    first, second = answers(llm, [[1], [1]], SamplingParams(seed=-1))
+    assert first != second

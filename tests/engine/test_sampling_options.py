@@ -187,3 +187,8 @@ def test_stops_on_the_real_model(real_llm):
     comma = greedy(9, stop_token_ids=answer.token_ids[1:2], include_stop_str_in_output=True)
     assert real_llm.generate(prompt, comma)[0].outputs[0].text == " five,"
     assert_idle(real_llm)
+
+
+def test_a_stop_in_a_token_that_ends_in_mid_character(real_llm):
+    watcher = StopStrings(real_llm.engine.tokenizer, [], SamplingParams(stop=" "))
+    assert (watcher.push(15107), watcher.finish(), watcher.found) == ("", "", " ")

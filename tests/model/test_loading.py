@@ -68,6 +68,10 @@ def test_dummy_weights_need_only_a_config_and_follow_the_seed(tmp_path):
         ({"num_hidden_layers": 3}, "no tensor model.layers.2"),
         ({"num_hidden_layers": 1}, "9 tensors that config.json has no use for"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "generates text"),
+        (
+            {"rope_scaling": {"rope_type": "yarn"}, "rope_parameters": {"rope_type": "default"}},
+            "yarn",
+        ),
         ({"use_sliding_window": True}, "use_sliding_window"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"intermediate_size": 400}, r"gate_proj.weight has shape \(344, 256\)"),

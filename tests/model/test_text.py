@@ -76,3 +76,9 @@ def test_templates_run_in_transformers_dialect_and_in_a_sandbox(tmp_path):
         render("{{ messages.append(1) }}")
     with pytest.raises(TypeError, match="role and a text content"):
         render("hello", [{"role": "user"}])
+
+
+def test_parts_of_text_and_the_developer_role(real_folder):
+    render, parts = ChatTemplate(real_folder).render, [{"type": "text", "text": t} for t in "ab"]
+    modern, plain = {"role": "developer", "content": parts}, {"role": "system", "content": "a\nb"}
+    assert render([modern]) == render([plain])

@@ -22,6 +22,12 @@ def test_the_real_model_answers(serve, real_llm):
     assert "Paris" in reply.choices[0].message.content
     assert (reply.choices[0].message.role, reply.choices[0].finish_reason) == ("assistant", "stop")
 
+    text = "Hi 🦒 café"
+    scored = client.completions.create(model="m", prompt=text, echo=True, logprobs=0, max_tokens=0)
+    found = scored.choices[0].logprobs
+    assert "".join(found.tokens) == text
+    assert all(map(text.startswith, found.tokens, found.text_offset))
+
 
 def test_a_completion_is_what_generate_gives_streamed_or_not(serve, talking_folder):
     (wanted,) = LLM(talking_folder, max_model_len=64, tuned=True).generate("Hi!", greedy(6))
@@ -119,7 +125,10 @@ def test_every_refusal_has_openais_shape_and_names_its_cause(serve):
         (404, "no model 'other'", {"prompt": "a", "model": "other"}),
         (404, "Not Found", None, "/v1/embeddings"),
         (405, "Method Not Allowed", None),
-        (400, "does not support 'tools'", {"messages": HELLO, "tools": []}, chat),
+        (400, "tools", {"messages": HELLO, "tools": [{"type": "function"}]}, chat),
+        (400, "messages.0.content", {"messages": [{"role": "user"}]}, chat),
+        (400, "text content", {"messages": [{"role": "user", "content": [{"type": "x"}]}]}, chat),
+        (400, "at most 32", {"prompt": "a", "stop": ["b"] * 33}),
         (400, "at least one message", {"messages": []}, chat),
         (400, "needs logprobs", {"messages": HELLO, "top_logprobs": 2}, chat),
     ]

@@ -23,8 +23,7 @@ class Edits:
         self.places: dict[int, int] = {}
         self.in_answer: Counter[int] = Counter()
         self.in_prompt = set(request.tokens if self.params.repetition_penalty != 1 else [])
-        ends = () if self.params.ignore_eos else eos_token_ids
-        self.barred = {*ends, *(self.params.stop_token_ids or [])}
+        self.barred = {*eos_token_ids, *(self.params.stop_token_ids or [])}
         for token in {*self.in_prompt, *self.barred, *(self.biases or {})}:
             self.write(token)
 
@@ -33,9 +32,9 @@ class Edits:
         is_early = self.counted - self.request.prompt_length < params.min_tokens
         bias = -math.inf if is_early and token in self.barred else (self.biases or {}).get(token, 0)
         repetition = params.repetition_penalty if count or token in self.in_prompt else 1
-        fine = count * params.frequency_penalty + (count > 0) * params.presence_penalty
+        toll = count * params.frequency_penalty + (count > 0) * params.presence_penalty
         place = self.places.setdefault(token, len(self.entries))
-        self.entries[place : place + 4] = array("f", [token, bias, repetition, fine])
+        self.entries[place : place + 4] = array("f", [token, bias, repetition, toll])
 
     def now(self) -> "array[float]":
         for token in self.request.tokens[self.counted :]:

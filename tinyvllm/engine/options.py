@@ -9,6 +9,16 @@ _CHOICES = {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors"
 _DEFAULT_WHEN_NONE = {"max_num_seqs", "max_num_batched_tokens", "block_size", "seed"}
 _DEFAULT_WHEN_NONE |= {"enable_prefix_caching", "enforce_eager"}
 
+# vLLM's arguments, with the values at which they ask for what tinyvllm does anyway. No model that
+# it runs has code of its own, so there is none to trust.
+_ALREADY_SO = {
+    "tensor_parallel_size": (1,),
+    "pipeline_parallel_size": (1,),
+    "quantization": (None,),
+    "disable_log_stats": (True,),
+    "trust_remote_code": (False, True),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -45,6 +55,9 @@ class Options:
 
 def read_options(arguments: dict[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
+    arguments = {
+        name: value for name, value in arguments.items() if value not in _ALREADY_SO.get(name, ())
+    }
     for name in arguments:
         if name not in known:
             raise TypeError(f"tinyvllm does not support {name!r}. It takes: {', '.join(known)}")

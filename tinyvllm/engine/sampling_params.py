@@ -13,7 +13,7 @@ class SamplingParams(ExtraParams):
     temperature: float = 1.0  # 0 always takes the likeliest token.
     top_k: int = 0  # 0 and -1 are off.
     top_p: float = 1.0
-    seed: int | None = None
+    seed: int | None = None  # -1 also means none.
     max_tokens: int | None = 16  # None fills the context.
     stop_token_ids: Sequence[int] | None = None
     ignore_eos: bool = False
@@ -24,6 +24,7 @@ class SamplingParams(ExtraParams):
         check_number("temperature", self.temperature, 0, 1e6)
         check_integer("top_k", self.top_k, -1)
         check_number("top_p", self.top_p, 0, 1, above=True)
+        self.seed = None if self.seed == -1 else self.seed
         if self.seed is not None:
             check_integer("seed", self.seed, -(2**63))
         if self.max_tokens is not None:

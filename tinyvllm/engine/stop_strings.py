@@ -15,15 +15,16 @@ class StopStrings(Detokenizer):
 
     def push(self, token: int) -> str:
         text, self.count = self.doubtful + super().push(token), self.count + 1
+        seen = text + super().finish() if self.held else text  # A token may end in mid-character.
         # A stop counts only if it ends in the new text, and only once min_tokens have gone by.
         matches = [
             (start + len(stop), start, stop)
             for stop in self.stops
-            if (start := text.find(stop, max(0, len(self.doubtful) - len(stop) + 1))) >= 0
+            if (start := seen.find(stop, max(0, len(self.doubtful) - len(stop) + 1))) >= 0
         ]
         if matches and self.count > self.params.min_tokens:
             end, start, self.found = min(matches)
-            return text[: end if self.params.include_stop_str_in_output else start]
+            return seen[: end if self.params.include_stop_str_in_output else start]
 
         # Hold back the longest ending that could still grow into a stop.
         first = max(0, len(text) - max(map(len, self.stops), default=0))

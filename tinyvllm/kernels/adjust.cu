@@ -4,7 +4,7 @@
 #include "reduce_max.cuh"
 
 struct Edit {
-    float token, bias, repetition, fine;
+    float token, bias, repetition, toll;
 };
 
 __global__ void adjust(float* out, const float* logits, const Edit* edits, const int* starts,
@@ -17,7 +17,7 @@ __global__ void adjust(float* out, const float* logits, const Edit* edits, const
         Edit edit = edits[i];
         float logit = raw[(int)edit.token] + edit.bias;
         logit = logit > 0.0f ? logit / edit.repetition : logit * edit.repetition;
-        row[(int)edit.token] = logit - edit.fine;
+        row[(int)edit.token] = logit - edit.toll;
     }
     __syncthreads();
 

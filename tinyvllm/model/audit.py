@@ -53,6 +53,8 @@ def _precision(
     if name not in files:
         if wrapped := [each for each in files if each.endswith(f".{name}")]:
             advice = f"It has {wrapped[0]}: unwrap the model, or merge its adapter, and save again."
+        elif name == _EMBEDDING and _HEAD in files:
+            advice = f"It has only {_HEAD}. {_RESAVE}"
         else:
             advice = "Download it again, or check that config.json belongs to these weights."
         raise ModelError(f"{folder} has no tensor {name}. {advice}")

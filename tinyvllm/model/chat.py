@@ -3,27 +3,23 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from tinyvllm.model.templating import load_template
+from tinyvllm.model.templating import load_template, plain_messages, template_text
 
-Conversation = Sequence[Mapping[str, str]]
+Conversation = Sequence[Mapping[str, Any]]
 
 
 class ChatTemplate:
     def __init__(self, folder: Path) -> None:
-        self.template = load_template(folder)
+        self.text = template_text(folder)
+        self.template = load_template(folder, self.text)
 
     def render(
         self, messages: Conversation, add_generation_prompt: bool = True, **variables: object
     ) -> str:
         """The text already holds every special token: encode it with add_special_tokens=False."""
-        if not messages:
-            raise ValueError("A conversation needs at least one message")
-        for message in messages:
-            if not isinstance(message, Mapping) or not all(
-                isinstance(message.get(key), str) for key in ("role", "content")
-            ):
-                raise TypeError(f"A message is a dict with a role and a text content: {message!r}")
+        messages = plain_messages(messages, self.text)  # It refuses anything but text.
         return self.template.render(
             variables, messages=messages, add_generation_prompt=add_generation_prompt
         )

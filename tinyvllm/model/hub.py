@@ -109,7 +109,9 @@ def _download(name: str, weights: bool) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     try:
-        return Path(snapshot_download(name, allow_patterns=_SMALL_FILES + _WEIGHTS * weights))
+        # The small files come first, so a folder that has its weights lacks none of them.
+        folder = snapshot_download(name, allow_patterns=_SMALL_FILES)
+        return Path(snapshot_download(name, allow_patterns=_WEIGHTS) if weights else folder)
     except errors.GatedRepoError as error:
         raise ModelError(
             f"{name} is gated. Accept its licence on its Hugging Face page, then run "

@@ -82,7 +82,9 @@ def _fill_rope(settings: dict[str, Any]) -> None:
     # Transformers 4 writes rope_theta and rope_scaling; 5 puts both under rope_parameters.
     rope = settings.get("rope_scaling", {}) | settings.get("rope_parameters", {})
     settings["rope_theta"] = rope.get("rope_theta", settings.get("rope_theta", 10000.0))
-    kind = rope.get("rope_type", rope.get("type", "default"))
+    named = [settings.get(key, {}) for key in ("rope_scaling", "rope_parameters")]
+    kinds = {each.get("rope_type", each.get("type", "default")) for each in named} - {"default"}
+    kind = next(iter(kinds - {"llama3"} or kinds), "default")
     if kind not in ("default", "llama3"):
         raise ModelError(
             f"the RoPE type is {kind!r}, and tinyvllm knows 'default' and 'llama3'. If it was "

@@ -12,6 +12,11 @@ from tinyvllm.server.errors import ApiError
 _Stop = Annotated[str, Field(max_length=256)]
 
 
+def _is_a_field(part: int | str) -> bool:
+    """Pydantic also puts the branches of a union in an error's path."""
+    return isinstance(part, int) or (part.isidentifier() and part != "str")
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -59,12 +64,14 @@ class Body(_Strict):
             json.dumps(given, ensure_ascii=False).encode()  # JSON can spell half a character.
             return cls.model_validate(given)
         except ValidationError as error:
-            problem = error.errors()[0]
+            # A union has an error for each of its branches. Prefer one that had the right type.
+            problem = min(error.errors(), key=lambda each: each["type"].endswith("_type"))
             name = str(problem["loc"][0]) if problem["loc"] else None
             if problem["type"] == "extra_forbidden":
                 message = f"tinyvllm does not support {problem['loc'][-1]!r}"
             else:
-                message = f"{name or 'The body'}: {problem['msg']}"
+                path = ".".join(str(part) for part in problem["loc"] if _is_a_field(part))
+                message = f"{path or 'The body'}: {problem['msg']}"
             raise ApiError(400, message, name) from None
         except (ValueError, RecursionError) as error:
             raise ApiError(400, f"The body is not valid JSON: {error}") from None
@@ -84,20 +91,10 @@ class CompletionBody(Body):
     add_special_tokens: bool = True
 
 
-class TextPart(_Strict):
-    type: Literal["text"]
-    text: str
-
-
 class ChatMessage(_Strict):
     role: str
-    content: str | list[TextPart]
+    content: Any  # The chat template's own check says what is wrong with it.
     name: str | None = None
-
-    def plain(self) -> dict[str, str]:
-        content = self.content
-        text = content if isinstance(content, str) else "\n".join(part.text for part in content)
-        return self.model_dump(exclude_none=True) | {"content": text}
 
 
 class ChatBody(Body):
@@ -107,3 +104,9 @@ class ChatBody(Body):
     top_logprobs: int = 0
     add_generation_prompt: bool = True
     chat_template_kwargs: dict[str, Any] = {}
+
+    # Clients send these even when they ask for nothing. Any other value is refused.
+    tools: Annotated[list[Any], Field(max_length=0)] = []
+    tool_choice: Literal["none"] = "none"
+    response_format: dict[Literal["type"], Literal["text"]] = {}
+    store: Literal[False] = False

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from tinyvllm import LLM, SamplingParams
+from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.extras import Logprob, Logprobs
 from tinyvllm.engine.prompts import needed
 from tinyvllm.engine.validation import check_token_ids
@@ -95,7 +96,8 @@ class Completion(Reply):
             each if isinstance(each, str) or not body.echo else tokenizer.decode(each, False)
             for each in given
         ]
-        self.tokenizer, self.echo, self.offsets = tokenizer, body.echo, dict[int, int]()
+        self.tokenizer, self.echo = tokenizer, body.echo
+        self.spellers: dict[int, tuple[Detokenizer, int]] = {}  # Each with its offset so far.
         self.scored: dict[int, list[Logprobs | None]] = {}
         others = {
             "logprobs": body.logprobs,
@@ -126,14 +128,17 @@ class Completion(Reply):
 
     def _logprobs(self, index: int, ids: list[int], scores: list[Logprobs | None]) -> Json:
         found: Json = {"tokens": [], "token_logprobs": [], "top_logprobs": [], "text_offset": []}
+        # A character that is split over tokens belongs to the one that completes it.
+        speller, offset = self.spellers.get(index) or (Detokenizer(self.tokenizer, [], False), 0)
         for token, each in zip(ids, scores, strict=True):
-            found["tokens"].append(text := self.tokenizer.decode([token], False))
-            found["text_offset"].append(offset := self.offsets.get(index, 0))
-            self.offsets[index] = offset + len(text)
+            found["tokens"].append(text := speller.push(token))
+            found["text_offset"].append(offset)
+            offset += len(text)
             found["token_logprobs"].append(each and _finite(each[token]))
             # Two tokens can have one spelling. The likeliest comes last, and so keeps the key.
             ranked = sorted((each or {}).values(), key=lambda one: -one.rank)
             found["top_logprobs"].append({x.decoded_token: _finite(x) for x in ranked} or None)
+        self.spellers[index] = speller, offset
         return found
 
 
@@ -146,7 +151,7 @@ class Chat(Reply):
             raise ApiError(400, "top_logprobs needs logprobs=true", "top_logprobs")
         if body.max_completion_tokens is not None:
             body.max_tokens = body.max_completion_tokens
-        messages = [each.plain() for each in body.messages]
+        messages = [each.model_dump(exclude_none=True) for each in body.messages]
         prompt = llm.chat_prompt(messages, body.add_generation_prompt, **body.chat_template_kwargs)
         count = body.top_logprobs if body.logprobs else None
         params = body.sampling({"max_tokens": None} | defaults, logprobs=count)
