@@ -66,7 +66,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     bench = command("bench", "bench:bench", "time the engine beside the card's limits")
     bench.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: all five")
-    bench.add_argument("--model", help="a folder or Hub id, in place of Llama 3.2 1B's shape")
+    bench.add_argument(
+        "--model", help="a Hub id or folder; with only a config.json, random weights"
+    )
 
     bench.add_argument(
         "--engines",

@@ -16,6 +16,10 @@ NOTEBOOKS = [
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def name_of(file):
+    return str(file.relative_to(ROOT))
+
+
 def prose_of(file):
     if file.suffix == ".md":
         return file.read_text()
@@ -32,7 +36,7 @@ def test_the_exercises_are_in_step_with_the_solutions():
     assert generation.outdated() == []
 
 
-@pytest.mark.parametrize("file", NOTEBOOKS + PAGES, ids=lambda file: str(file.relative_to(ROOT)))
+@pytest.mark.parametrize("file", NOTEBOOKS + PAGES, ids=name_of)
 def test_links_resolve(file):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", prose_of(file), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
@@ -48,3 +52,12 @@ def test_every_timing_has_a_record_from_a_gpu():
     record = json.loads(measuring.RECORD.read_text())
     assert set(re.findall(r'@on_gpu\("(.*)"\)', code)) == set(record)
     assert all(entry["device"].startswith("NVIDIA") for entry in record.values())
+
+
+@pytest.mark.parametrize("file", notebooks_in("notebooks") + notebooks_in("solutions"), ids=name_of)
+def test_outputs_are_from_a_clean_run_on_a_gpu(file):
+    cells = [cell for cell in read_notebook(file)["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert not [each for each in outputs if "ename" in each or each.get("name") == "stderr"]
+    assert "running on the CPU emulator" not in json.dumps(outputs)

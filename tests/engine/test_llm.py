@@ -87,7 +87,8 @@ def test_every_form_of_prompt(llm):
 
 
 def test_seeds(llm, tiny_folder):
-    prompt, seeded = random_ids(4), SamplingParams(seed=7, temperature=50, top_k=100)
+    # No top-k: a batch changes the logits' last bits, and so which token is the last one kept.
+    prompt, seeded = random_ids(4), SamplingParams(seed=7, temperature=50)
     (alone,) = answers(llm, prompt, seeded)
     crowd = answers(llm, [prompt] * 4, [SamplingParams(), greedy(3), seeded, SamplingParams()])
     assert crowd[2] == alone

@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import platform
+import re
 import resource
 import subprocess
 import sys
@@ -77,9 +78,9 @@ def _has_no_weights(folder: Path) -> bool:
 
 def _report(folder: Path, is_random: bool, names: list[str]) -> dict[str, Any]:
     rates, config = card_rates(), read_config(folder)
-    wanted = ("cupy", "nvidia-cublas", "nvidia-cuda-nvrtc", "numpy", "torch")
+    wanted = re.compile(r"(cupy|nvidia-cublas|nvidia-cuda-nvrtc).*|numpy|torch")
     packages = importlib.metadata.distributions()
-    versions = {each.name: each.version for each in packages if str(each.name).startswith(wanted)}
+    versions = {each.name: each.version for each in packages if wanted.fullmatch(str(each.name))}
     return {
         "card": current().description,
         "commit": _commit(),

@@ -25,6 +25,8 @@ def bars(
     axes.bar_label(drawn, [_figure(value) for value in values.values()], padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.2)
+    if not log:
+        axes.locator_params("x", nbins=4)
     axes.set(xlabel=unit, title=title)
 
 

@@ -55,7 +55,7 @@ def roofline(series: Mapping[str, Sequence[Point]], rates: Rates, title: str) ->
         axes.plot(x, y, "o", label=name, fillstyle="full" if points[0][2] else "none")
     axes.set(xlabel="operations per byte", ylabel="TFLOP/s", title=title)
     axes.set_ylim(top=3 * roof(ridge))
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper left", fontsize=9)
 
 
 def beside_vllm(results: Mapping[str, Sequence[float]], source: str) -> None:

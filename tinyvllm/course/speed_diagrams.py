@@ -12,7 +12,7 @@ _COLOURS = (BLUE, AMBER, GREEN, PINK, SKY, RED)
 Span = tuple[float, float, str, int]  # Start, length, label, and the number of its colour.
 
 
-def schedule(rows: Mapping[str, Sequence[Span]], title: str) -> None:
+def _schedule(rows: Mapping[str, Sequence[Span]], title: str) -> None:
     """A sketch of work along time. A row with no spans is a heading."""
     end = max(start + length for spans in rows.values() for start, length, _, _ in spans)
     axes = canvas(end, len(rows) + 0.6, title, 0.8 + 0.4 * len(rows))
@@ -82,4 +82,84 @@ def ldmatrix() -> None:
         axes.set(title=title, xticks=range(across), yticks=range(0, 8 * down, 4))
     axes.figure.suptitle(
         "Each lane names one row of one square. Every lane gets a part of all four."
+    )
+
+
+def starting_early() -> None:
+    _schedule(
+        {
+            "One after another": [],
+            "kernel 1": [(0, 1, "start", 3), (1, 4, "weights arrive", 0), (5, 1, "finish", 1)],
+            "kernel 2": [(6, 1, "start", 3), (7, 4, "weights arrive", 0), (11, 1, "finish", 1)],
+            "Starting early": [],
+            "kernel 1 ": [(0, 1, "start", 3), (1, 4, "weights arrive", 0), (5, 1, "finish", 1)],
+            "kernel 2 ": [
+                (4, 1, "start", 3),
+                (5, 4, "weights arrive; wait before using x", 0),
+                (9, 1, "finish", 1),
+            ],
+        },
+        "Memory works only in the blue stretches",
+    )
+
+
+def two_stages() -> None:
+    _schedule(
+        {
+            "stage 0": [
+                (0, 2, "tile 0 arrives", 0),
+                (2, 3, "score, softmax, mix", 1),
+                (5, 2, "tile 2 arrives", 0),
+                (8, 3, "score, softmax, mix", 1),
+            ],
+            "stage 1": [
+                (2, 2, "tile 1 arrives", 0),
+                (5, 3, "score, softmax, mix", 1),
+                (8, 2, "tile 3 arrives", 0),
+            ],
+        },
+        "After the first tile, the arithmetic never waits",
+    )
+
+
+def last_block_merges() -> None:
+    _schedule(
+        {
+            "part 0": [(0, 5, "keys 0 to 255", 0), (5, 1.5, "write", 1), (6.5, 1.3, "gets 1", 3)],
+            "part 1": [
+                (0.6, 5.4, "keys 256 to 511", 0),
+                (6, 1.5, "write", 1),
+                (7.5, 1.3, "gets 2", 3),
+                (8.8, 2.5, "merge all three", 2),
+            ],
+            "part 2": [(0.3, 2.2, "512 to 599", 0), (2.5, 1.5, "write", 1), (4, 1.3, "gets 0", 3)],
+        },
+        "Nobody waits. Whoever counts last does the merging.",
+    )
+
+
+def a_step_ahead() -> None:
+    _schedule(
+        {
+            "Taking turns": [],
+            "Python": [
+                (0, 1, "plan 1", 1),
+                (4, 1, "hand\nout 1", 2),
+                (5, 1, "plan 2", 1),
+                (9, 1, "hand\nout 2", 2),
+                (10, 1, "plan 3", 1),
+            ],
+            "GPU": [(1, 3, "step 1", 0), (6, 3, "step 2", 0), (11, 3, "step 3", 0)],
+            "One step ahead": [],
+            "Python ": [
+                (0, 1, "plan 1", 1),
+                (1, 1, "plan 2", 1),
+                (4, 1, "hand\nout 1", 2),
+                (5, 1, "plan 3", 1),
+                (7, 1, "hand\nout 2", 2),
+                (10, 1, "hand\nout 3", 2),
+            ],
+            "GPU ": [(1, 3, "step 1", 0), (4, 3, "step 2", 0), (7, 3, "step 3", 0)],
+        },
+        "Python's work hides behind the GPU's",
     )

@@ -13,7 +13,7 @@ _HINTS = [
         "Keep a result in a float variable. It is rounded when you assign it to a bf16 element.",
     ),
     (
-        r"operator ?.?\[\]|subscript",
+        r"operator ?.?\[\]|subscript|pointer-to-object",
         r"\]\s*\[",
         "A pointer has one dimension: write x[row * width + column].",
     ),
