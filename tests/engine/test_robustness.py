@@ -3,7 +3,9 @@ import itertools
 import sys
 import time
 import weakref
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from tests import tiny
@@ -11,6 +13,10 @@ from tests.driving import answers, assert_idle, greedy, tiny_llm
 from tests.tiny import random_ids
 from tinyvllm import LLM, SamplingParams
 from tinyvllm.device import current
+from tinyvllm.engine.ahead import AheadRunner
+from tinyvllm.engine.block_pool import BlockPool
+from tinyvllm.engine.full import FullEngine
+from tinyvllm.engine.scheduler import Scheduler
 from tinyvllm.model.dummy import LLAMA_SHAPE
 
 FLAT = SamplingParams(temperature=1e5, seed=1, max_tokens=3)  # Only the noise decides.
@@ -103,3 +109,33 @@ def test_a_prompt_of_100_000_tokens():
     assert prefilled.cumulative_logprob == pytest.approx(
         decoded.logprobs[2][token].logprob, abs=0.1
     )
+
+
+class InstantRunner(AheadRunner):
+    model = SimpleNamespace(config=SimpleNamespace(vocab_size=9, eos_token_ids=()))
+
+    def __init__(self):
+        pass
+
+    def launch(self, chunks, sampling):
+        return lambda: np.ones(len(sampling), int)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [None, "never"])
+def test_ten_times_the_requests_cost_python_about_ten_times_the_time(stop):
+    def seconds_for(count):
+        tokenizer = SimpleNamespace(decode=lambda ids, _: "a" * len(ids))
+        engine = FullEngine(Scheduler(BlockPool(99, 4), 32, 99), InstantRunner(), tokenizer, 99, 0)
+        requests = [engine.add([1], greedy(2, stop=stop)) for _ in range(count)]
+        start = time.process_time()
+        while engine.has_work:
+            engine.step()
+        assert all(request.text == "aa" for request in requests)
+        return time.process_time() - start
+
+    gc.disable()  # Its pauses grow with everything else that the test process holds.
+    try:
+        assert min(seconds_for(20_000) for _ in range(2)) < 25 * seconds_for(2_000)
+    finally:
+        gc.enable()

@@ -88,9 +88,10 @@ class FullEngine(Engine):
         try:
             if self.taking_turns and self.overlap:
                 self.overlap.catch_up()
-                self._apply_stops()
+                self._apply_stops(before)
             chunks = self.step_in_turn() if self.taking_turns else super().step()
-            self._apply_stops()
+            if self.watched or self.taking_turns:
+                self._apply_stops([*before, *(chunk.request for chunk in chunks)])
         except BaseException:
             self._recover(before)
             raise
@@ -115,20 +116,24 @@ class FullEngine(Engine):
 
     def abort(self, request: Request) -> None:
         super().abort(request)
+        self._forget(request)
+
+    def _forget(self, request: Request) -> None:
         self.taking_turns.pop(request, None)
         self.watched.pop(request, None)
 
-    def _apply_stops(self) -> None:
-        """End the requests whose text has met a stop string, and let go of all that have ended."""
-        for request, watcher in list(self.watched.items()):
-            if watcher.found is not None:
+    def _apply_stops(self, requests: list[Request]) -> None:
+        """End those whose text has met a stop string, and let go of all that have ended."""
+        for request in requests:
+            watcher, params = self.watched.get(request), request.params
+            if watcher and watcher.found is not None:
                 request.finish_reason, request.stop_reason = "stop", watcher.found
-            elif request.finish_reason == "stop" and request.params.include_stop_str_in_output:
-                skip = request.params.skip_special_tokens
-                request.text += watcher.tokenizer.decode(request.tokens[-1:], skip)
-        for request in [*self.watched, *self.taking_turns]:
-            if request.finish_reason:
                 self.abort(request)
+            elif watcher and request.finish_reason == "stop" and params.include_stop_str_in_output:
+                last = request.tokens[-1:]
+                request.text += watcher.tokenizer.decode(last, params.skip_special_tokens)
+            if request.finish_reason:
+                self._forget(request)
 
     def _recover(self, before: list[Request]) -> None:
         """Ctrl-C can land between any two lines, so trust no books: everyone starts afresh."""
@@ -143,6 +148,8 @@ class FullEngine(Engine):
                 del request.logprobs[len(request.tokens) - request.prompt_length :]
             if len(request.tokens) >= request.max_length:
                 request.finish_reason = request.finish_reason or "length"
+            if request.finish_reason:
+                self._forget(request)
         scheduler.pool = type(pool)(pool.num_blocks, pool.block_size)
         scheduler.running = []
         scheduler.waiting = deque(each for each in everyone if not each.finish_reason)

@@ -51,6 +51,6 @@ class Overlap:
             if not request.finish_reason:  # Otherwise it ran one step too many, which is harmless.
                 request.tokens.pop()
                 extend(request, token, eos_token_ids)
-                if request.finish_reason:
-                    self.scheduler.remove(request)
+                if request.finish_reason and len(request.tokens) < request.max_length:
+                    self.scheduler.remove(request)  # One that reached its length has left already.
         self.owed = []
