@@ -55,9 +55,10 @@ def test_every_timing_has_a_record_from_a_gpu():
 
 
 @pytest.mark.parametrize("file", notebooks_in("notebooks") + notebooks_in("solutions"), ids=name_of)
-def test_outputs_are_from_a_clean_run_on_a_gpu(file):
+def test_committed_outputs_are_whole_and_clean(file):
     cells = [cell for cell in read_notebook(file)["cells"] if cell["cell_type"] == "code"]
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
     outputs = [output for cell in cells for output in cell["outputs"]]
     assert not [each for each in outputs if "ename" in each or each.get("name") == "stderr"]
-    assert "running on the CPU emulator" not in json.dumps(outputs)
+    if file.name[0].isdigit():  # The lessons show a GPU's results. An appendix times nothing.
+        assert "running on the CPU emulator" not in json.dumps(outputs)

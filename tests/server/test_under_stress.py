@@ -14,6 +14,8 @@ import pytest
 
 from tests.driving import ROOT, assert_idle, python
 from tests.server.conftest import Served
+from tinyvllm.engine.request import Request
+from tinyvllm.server.driver import Job
 
 ENDLESS = {"prompt": "a", "max_tokens": 90_000, "ignore_eos": True}
 SHORT = {"prompt": "b", "max_tokens": 3}
@@ -127,6 +129,8 @@ def one_of_many(served, seed):
 def test_a_soak_of_2000_requests(serve):
     engine = {"num_gpu_blocks_override": 20, "block_size": 4, "max_num_seqs": 6, "tuned": None}
     served, outcomes, held = serve(max_queue=6, engine=engine), Counter(), []
+    gc.collect()
+    before = sum(type(each) in (Job, Request) for each in gc.get_objects())
     for first in range(0, 2000, 500):
         with ThreadPoolExecutor(10) as pool:
             outcomes.update(pool.map(lambda n: one_of_many(served, n), range(first, first + 500)))
@@ -141,4 +145,6 @@ def test_a_soak_of_2000_requests(serve):
     assert outcomes["good", 200] > 700
     assert served.metric("num_preemptions_total") > 0
     assert_idle(served.llm)
-    assert held[-1] - held[1] < 1000  # Fewer Python objects than there were requests.
+    # Connections that are still closing make the count wobble, so compare the two halves.
+    assert min(held[2:]) - max(held[:2]) < 500
+    assert sum(type(each) in (Job, Request) for each in gc.get_objects()) - before < 20
