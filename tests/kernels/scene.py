@@ -4,6 +4,7 @@ from tests.kernels.numbers import ints
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import poisoned, random_bf16
 from tinyvllm.device import bf16, to_device
+from tinyvllm.kernels.flash_attention import QUERY_TILE
 from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages
 
@@ -40,3 +41,15 @@ class Scene:
         pages = Pages(ints(positions), ints(self.starts[requests]), ints(self.tables))
         exact = np.array([self.exact[r][p] for r, p in tokens])
         return qkv, pages, poisoned(exact.shape), exact
+
+
+def prefill(attend, layout, runs, scale=1):
+    """Attend over tokens `start` to `end` of each request. Return ours and the exact."""
+    scene = Scene(layout, [end for _, end in runs], scale)
+    tokens, tiles = [], []
+    for request, (start, end) in enumerate(runs):
+        tiles += range(len(tokens), len(tokens) + end - start, QUERY_TILE)
+        tokens += [(request, position) for position in range(start, end)]
+    qkv, pages, out, exact = scene.step(tokens)
+    attend(out, qkv, scene.keys, scene.values, pages, ints([*tiles, len(tokens)]))
+    return out, exact

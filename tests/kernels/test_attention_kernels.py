@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from tests.kernels.numbers import assert_rounded, ints
-from tests.kernels.scene import LAYOUTS, Scene
+from tests.kernels.scene import LAYOUTS, Scene, prefill
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import poisoned, random_bf16
 from tinyvllm.device import empty, to_host
 from tinyvllm.kernels.attention import attention
 from tinyvllm.kernels.decode_attention import decode_attention
-from tinyvllm.kernels.flash_attention import QUERY_TILE, flash_attention
+from tinyvllm.kernels.flash_attention import flash_attention
 from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages
 from tinyvllm.kernels.prefill_attention import prefill_attention
@@ -32,13 +32,7 @@ def test_decode(layout, scale, both_modes):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_prefill(layout, scale, both_modes):
     runs = [(0, 1), (0, 33), (45, 70), (64, 65)]  # Two start after tokens that are cached.
-    scene = Scene(layout, [end for _, end in runs], scale)
-    tokens, tiles = [], []
-    for request, (start, end) in enumerate(runs):
-        tiles += range(len(tokens), len(tokens) + end - start, QUERY_TILE)
-        tokens += [(request, position) for position in range(start, end)]
-    qkv, pages, out, exact = scene.step(tokens)
-    prefill_attention(out, qkv, scene.keys, scene.values, pages, ints([*tiles, len(tokens)]))
+    out, exact = prefill(prefill_attention, layout, runs, scale)
     assert_rounded(out, exact, slack=1e-4 * scale**2)
 
 

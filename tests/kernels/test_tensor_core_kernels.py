@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from tests.kernels.numbers import assert_rounded, ints
-from tests.kernels.scene import LAYOUTS, Scene
+from tests.kernels.numbers import assert_rounded
+from tests.kernels.scene import LAYOUTS, Scene, prefill
 from tinyvllm.course.comparing import poisoned, random_bf16
 from tinyvllm.device import KernelError, Module, Source, checked, to_host, traced
 from tinyvllm.kernels import loader
-from tinyvllm.kernels.flash_attention import QUERY_TILE
 from tinyvllm.kernels.split_attention import SplitAttention
 from tinyvllm.kernels.tensor_attention import tensor_attention
 
@@ -53,26 +52,17 @@ def test_the_checker_sees_a_copy_that_may_not_have_landed(left_out, words):
         multiply(PRODUCT.replace(left_out, ""))
 
 
-def prefill(layout, runs, scale=1):
-    scene = Scene(layout, [end for _, end in runs], scale)
-    tokens, tiles = [], []
-    for request, (start, end) in enumerate(runs):
-        tiles += range(len(tokens), len(tokens) + end - start, QUERY_TILE)
-        tokens += [(request, position) for position in range(start, end)]
-    qkv, pages, out, exact = scene.step(tokens)
-    tensor_attention(out, qkv, scene.keys, scene.values, pages, ints([*tiles, len(tokens)]))
-    assert_rounded(out, exact, slack=SLACK * scale)
-
-
 @pytest.mark.parametrize("scale", [1, 8])
 @pytest.mark.parametrize("layout", GROUPINGS)
 def test_prefill(layout, scale, both_modes):
-    prefill(layout, [(0, 1), (0, 33), (45, 70), (64, 65), (190, 209)], scale)
+    runs = [(0, 1), (0, 33), (45, 70), (64, 65), (190, 209)]
+    assert_rounded(*prefill(tensor_attention, layout, runs, scale), slack=SLACK * scale)
 
 
 def test_prefill_has_no_bank_conflicts():
     with traced() as trace:
-        prefill((4, 1, 64, 16), [(0, 32)])
+        out, exact = prefill(tensor_attention, (4, 1, 64, 16), [(0, 32)])
+    assert_rounded(out, exact, slack=SLACK)
     assert len(trace.accesses("key_tiles")) > 0
     assert trace.bank_conflicts() == 0
 

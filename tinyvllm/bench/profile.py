@@ -3,14 +3,17 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unittest import mock
 
 from tinyvllm.device import current, seconds
 from tinyvllm.device.base import Gemm
-
-if TYPE_CHECKING:
-    from tinyvllm.engine.runner import Runner
+from tinyvllm.engine.batch import flatten
+from tinyvllm.engine.block_pool import BlockPool
+from tinyvllm.engine.chunk import Chunk
+from tinyvllm.engine.request import Request
+from tinyvllm.engine.runner import Runner
+from tinyvllm.engine.sampling_params import SamplingParams
 
 Launches = dict[str, list[Callable[[], None]]]
 
@@ -47,17 +50,11 @@ def profile(work: Callable[[], object], repeats: int = 3) -> dict[str, float]:
     return dict(sorted(times.items(), key=lambda item: -item[1])) | {"whole pass": whole}
 
 
-def pass_of(runner: "Runner", requests: int, context: int, new: int = 1) -> Callable[[], None]:
+def pass_of(runner: Runner, requests: int, context: int, new: int = 1) -> Callable[[], None]:
     """A forward pass over the last `new` of each request's `context` tokens.
 
     It scribbles on the cache, so the runner must not be serving anyone.
     """
-    from tinyvllm.engine.batch import flatten
-    from tinyvllm.engine.block_pool import BlockPool
-    from tinyvllm.engine.chunk import Chunk
-    from tinyvllm.engine.request import Request
-    from tinyvllm.engine.sampling_params import SamplingParams
-
     pool, chunks = BlockPool(runner.cache.num_blocks, runner.cache.block_size), []
     budget, vocab = len(runner.buffers.stream), runner.model.config.vocab_size
     for number in range(requests):

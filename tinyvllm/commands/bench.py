@@ -50,9 +50,8 @@ def bench(arguments: Namespace) -> int:
         raise ValueError(f"{missing[0]} is not installed in this environment")
     if arguments.json and not Path(arguments.json).parent.is_dir():
         raise ValueError(f"There is no folder to write {arguments.json} in")
-    folder = find_model(arguments.model, weights=False) if arguments.model else LLAMA_SHAPE
-    is_random = not arguments.model or (Path(arguments.model).is_dir() and _has_no_weights(folder))
-    folder = folder if is_random else find_model(arguments.model)
+    folder = find_model(arguments.model or LLAMA_SHAPE)
+    is_random = not arguments.model or _has_no_weights(folder)
     report = _report(folder, is_random, arguments.workloads or list(WORKLOADS))
     report["model"] = arguments.model or "Llama-3.2-1B shape"
     print(f"{report['model']}{', random weights' if is_random else ''}, on {report['card']}")

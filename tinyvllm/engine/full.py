@@ -13,6 +13,7 @@ from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.core import Engine
 from tinyvllm.engine.request import Request
+from tinyvllm.engine.sampler import choose_tokens
 from tinyvllm.engine.sampling_params import SamplingParams
 
 if TYPE_CHECKING:
@@ -102,7 +103,6 @@ class FullEngine(Engine):
             return super().next_tokens(chunks, sampling)
         from tinyvllm.engine import scoring
         from tinyvllm.engine.edits import edited
-        from tinyvllm.engine.sampler import choose_tokens
 
         raw = self.runner.run(chunks)
         logits = edited(raw, [self.taking_turns.get(request) for request in sampling])

@@ -83,18 +83,17 @@ def _fill_rope(settings: dict[str, Any]) -> None:
     rope = settings.get("rope_scaling", {}) | settings.get("rope_parameters", {})
     settings["rope_theta"] = rope.get("rope_theta", settings.get("rope_theta", 10000.0))
     named = [settings.get(key, {}) for key in ("rope_scaling", "rope_parameters")]
-    kinds = {each.get("rope_type", each.get("type", "default")) for each in named} - {"default"}
-    kind = next(iter(kinds - {"llama3"} or kinds), "default")
-    if kind not in ("default", "llama3"):
+    kinds = {each.get("rope_type", each.get("type", "default")) for each in named}
+    if unknown := kinds - {"default", "llama3"}:
         raise ModelError(
-            f"the RoPE type is {kind!r}, and tinyvllm knows 'default' and 'llama3'. If it was "
-            "added to stretch the context, use the model's original config.json"
+            f"the RoPE type is {unknown.pop()!r}, and tinyvllm knows 'default' and 'llama3'. If "
+            "it was added to stretch the context, use the model's original config.json"
         )
     if rope.get("partial_rotary_factor", 1) != 1:
         raise ModelError("tinyvllm cannot run a model with a partial_rotary_factor")
-    if kind == "llama3" and (missing := [key for key in _LLAMA3 if key not in rope]):
+    if "llama3" in kinds and (missing := [key for key in _LLAMA3 if key not in rope]):
         raise ModelError(f"Llama 3's RoPE scaling needs {', '.join(missing)}")
-    settings["rope_scaling"] = {key: rope[key] for key in _LLAMA3} if kind == "llama3" else None
+    settings["rope_scaling"] = {key: rope[key] for key in _LLAMA3} if "llama3" in kinds else None
 
 
 def _tokenizers_eos(folder: Path) -> list[int]:
