@@ -1,10 +1,9 @@
-"""Stubs fail and mistakes are named. That the solutions pass, nbval shows."""
+"""Stubs fail. That the solutions pass, nbval shows."""
 
 import re
 
 import pytest
 
-from tests.course.mistakes import MISTAKES
 from tinyvllm.course.exercises import exercises_of
 from tinyvllm.course.generation import fresh_exercises
 from tinyvllm.course.layout import notebooks_in, read_notebook, write_notebook
@@ -25,25 +24,6 @@ def test_no_stub_passes(number, scratch):
     exercises = exercises_of(number)
     assert len(exercises) >= 3
     assert marks == [("✗" if name == "debug" else "○", x.title) for name, x in exercises.items()]
-
-
-@pytest.mark.parametrize("number", SOLUTIONS)
-def test_each_mistake_gets_its_own_message(number, scratch):
-    code = [re.sub(r".*WAS: .*\n", "", cell) for cell in code_of(read_notebook(SOLUTIONS[number]))]
-    answers = [index for index, cell in enumerate(code) if re.search("BEGIN (SOL|FIX)", cell)]
-    cells = [cell for cell in code if "exercises.check(" not in cell]
-    setup = len(cells)
-    for old, new, _ in MISTAKES[number]:
-        index = next((index for index in answers if old in code[index]), None)
-        assert index is not None, f"no solution has {old!r}"
-        cells += [code[index].replace(old, new, 1), code[index + 1]]
-    verdicts = scratch.cells(*cells)[setup + 1 :: 2]
-    unnoticed = [
-        f"{new!r} should give {words!r}, and gave: {printed}"
-        for (_, new, words), (passed, printed) in zip(MISTAKES[number], verdicts, strict=True)
-        if passed or words not in printed
-    ]
-    assert not unnoticed, "\n".join(unnoticed)
 
 
 def test_from_an_answer_to_the_real_model(scratch, state_folder):

@@ -17,6 +17,14 @@ _PATHS = {
     "module": (r"((kernels|model|engine|stages)/[a-z]\w*|llm)\.py", "such as kernels/name.py"),
 }
 
+Drafts = Mapping[str, Mapping[int, str]]  # A path in the package, then a part, to a cell's body.
+
+
+def magic_of(source: str) -> tuple[str, str, str]:
+    """A cell's magic, the rest of that line, and its body. A plain cell has the magic ""."""
+    found = re.match(r"\s*%%(\w+)(.*)\n?", source)
+    return (found[1], found[2].strip(), source[found.end() :]) if found else ("", "", source)
+
 
 class Marker(NamedTuple):
     """What follows `%%cuda` or `%%module` on a cell's first line."""
@@ -57,6 +65,23 @@ def join_parts(path: str, parts: Mapping[int, str]) -> str:
     if missing := [part for part in range(1, max(parts)) if part not in parts]:
         raise CourseError(f"Part {missing[0]} of {path} is missing. Run its cell first.")
     return separator(path).join(parts[part].strip("\n") for part in sorted(parts)) + "\n"
+
+
+def part_name(name: str, part: int) -> str:
+    return name if part == 1 else f"{name}, part {part}"
+
+
+def cuda_files(drafts: Drafts) -> dict[str, str]:
+    """Texts for the kernel loader. Each part is a header, so that an error names its own cell."""
+    files: dict[str, str] = {}
+    for path, parts in drafts.items():
+        if not path.endswith(".py"):
+            name = Path(path).name
+            # The empty line stands for the magic's own, so that line numbers are the cell's.
+            files |= {part_name(name, part): "\n" + text for part, text in parts.items()}
+            later = [f'\n#include "{part_name(name, part)}"' for part in sorted(parts) if part > 1]
+            files[name] = files.get(name, "") + "".join(later)
+    return files
 
 
 def file_text(path: str, notebook: Path, parts: Mapping[int, str]) -> str:

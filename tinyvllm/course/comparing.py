@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tinyvllm.device import Array, HostArray, bf16, to_device, to_host
+from tinyvllm.device import Array, CompileError, HostArray, bf16, to_device, to_host
 from tinyvllm.device.arrays import Shape
 from tinyvllm.device.errors import Explained
 
@@ -88,6 +88,38 @@ def compare(
 def require(condition: Any, complaint: str) -> None:
     if not condition:
         raise Mistake(complaint)
+
+
+def same(found: Any, wanted: Any, what: str, mistakes: Mapping[str, Any] | None = None) -> None:
+    """Like `compare`, for values that must be equal: lists, texts, counts. `what` names one."""
+    if found == wanted:
+        return
+    advice = [text for text, result in (mistakes or {}).items() if found == result]
+    story = f"{what[:1].upper()}{what[1:]} is {found!r:.300}, and it should be {wanted!r:.300}."
+    raise Mistake("\n".join([story, *advice[:1]]))
+
+
+@contextlib.contextmanager
+def case(description: str) -> Iterator[None]:
+    """Whatever goes wrong inside this block is reported with "The case: <description>."."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"The case: {description}.")
+        raise
+
+
+@contextlib.contextmanager
+def refuses(what: str, *kinds: type[Exception]) -> Iterator[None]:
+    """The block gives the bad input that `what` names. It must raise `kinds`, or ValueError."""
+    expected = kinds or (ValueError,)
+    try:
+        yield
+    except expected as error:
+        if isinstance(error, CompileError):  # It is a ValueError, but not about the input.
+            raise
+    else:
+        raise Mistake(f"{what[:1].upper()}{what[1:]} was accepted, and should raise an error.")
 
 
 @contextlib.contextmanager

@@ -2,20 +2,19 @@
 
 import importlib
 import pkgutil
-import re
-import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tinyvllm.course import checks, progress
+from tinyvllm.course.cell_kernel import CellKernel
 from tinyvllm.course.comparing import Mistake
+from tinyvllm.course.feedback import describe
 from tinyvllm.course.layout import CourseError
-from tinyvllm.course.placeholder import Placeholder
-from tinyvllm.device import CompileError, Kernel, KernelError, checked, current
+from tinyvllm.course.suites import on_each_device
+from tinyvllm.device import Kernel
 from tinyvllm.kernels import loader
 
 MARKS = {"passed": "✓", "failed": "✗", "unfilled": "○"}
-_CELL = re.compile(r"ipykernel_\d+|<ipython-input")  # How IPython names the file of a cell.
 
 
 class Exercise(NamedTuple):
@@ -52,7 +51,7 @@ class Exercises:
             raise Mistake(feedback)
         if status == "passed" and exercise.is_kept and not self.solutions:
             assert exercise.replaces is not None
-            progress.save_kernel(exercise.replaces, _cell_text(answer))
+            progress.save_kernel(exercise.replaces, _cell_text(answer.kernel))
             feedback += " `tinyvllm generate --my-kernels` now runs the model on your kernel."
         print(f"{MARKS[status]} {exercise.title}: {feedback}")
         if not self.solutions:
@@ -61,22 +60,20 @@ class Exercises:
 
 def judge(exercise: Exercise, answer: Any) -> tuple[str, str]:
     try:
-        if isinstance(answer, Placeholder):
-            answer.refuse()
-        with checked():
-            _run(exercise, answer)
-        if current().name == "cuda":  # Only now is it safe to let the answer loose on the GPU.
-            _run(exercise, answer)
+        run_check(exercise, answer)
     except NotImplementedError:
         return "unfilled", "not filled in yet. Write your answer, run its cell, then run this one."
-    except (Mistake, KernelError, CompileError) as error:
-        return "failed", f"not yet.\n{error}".replace(f"  {exercise.replaces},", "  cell,")
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [each.line for each in frames if _CELL.search(each.filename)]
-        where = f"\n  {lines[-1]}" if lines else ""
-        return "failed", f"not yet.\nRunning it raised {type(error).__name__}: {error}{where}"
+        return "failed", f"not yet.\n{describe(error)}".replace(
+            f"  {exercise.replaces},", "  cell,"
+        )
     return "passed", "passed."
+
+
+def run_check(exercise: Exercise, answer: Any) -> None:
+    if isinstance(answer, CellKernel):
+        answer = answer.kernel
+    on_each_device(lambda: _run(exercise, answer))()
 
 
 def _run(exercise: Exercise, answer: Any) -> None:

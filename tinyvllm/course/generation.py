@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from tinyvllm.course.cell_kernel import UNFILLED
 from tinyvllm.course.layout import (
     CourseError,
     Notebook,
@@ -14,7 +15,6 @@ from tinyvllm.course.layout import (
     root,
     write_notebook,
 )
-from tinyvllm.course.placeholder import UNFILLED
 
 FORMAT = 1
 

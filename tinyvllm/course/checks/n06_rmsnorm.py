@@ -16,10 +16,12 @@ TAIL = "Does your loop go on until the end of the row, even if that is longer th
 
 def check_rmsnorm() -> None:
     for tokens, width, scale in [(3, 256, 1), (2, 512, 1), (3, 576, 50), (1, 8, 1), (2, 12296, 1)]:
-        _try(random_bf16(tokens, width, scale=scale)[0], f"{tokens} rows of {width}")
-    _try(random_bf16(2, 64, scale=1e-3)[0], "values near 0.001")
+        compare_rmsnorm(random_bf16(tokens, width, scale=scale)[0], f"{tokens} rows of {width}")
+    compare_rmsnorm(random_bf16(2, 64, scale=1e-3)[0], "values near 0.001")
     # Each small square is less than half of bf16's last place at 1, so a bf16 sum drops them all.
-    _try(np.tile([1.0] + [31 / 512] * 7, (1, 64)), "one large value among seven small ones")
+    compare_rmsnorm(
+        np.tile([1.0] + [31 / 512] * 7, (1, 64)), "one large value among seven small ones"
+    )
 
     x = random_bf16(1, 2048)[1]
     with traced() as trace:
@@ -33,14 +35,15 @@ def check_rmsnorm() -> None:
     )
 
 
-def _try(x: HostArray, case: str) -> None:
+def compare_rmsnorm(x: HostArray, case: str) -> None:
     tokens, width = x.shape
     weight, gains = random_bf16(width, seed=1)
     out = poisoned(x.shape)
     rmsnorm(out, to_device(x, bf16), gains, EPS)
 
     def given(squares: HostArray, count: int = width, eps: float = EPS) -> HostArray:
-        return np.asarray(x / np.sqrt(squares / count + eps) * weight)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(x / np.sqrt(squares / count + eps) * weight)
 
     threads = threads_for(width // 8)
     owner = np.arange(width) // 8 % threads

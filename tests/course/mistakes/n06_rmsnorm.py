@@ -1,0 +1,31 @@
+"""Notebook 06."""
+
+EXERCISES = [
+    ("sum_over_block(squares) /", "squares /", "only its own share"),
+    ("return total;", "return value;", "only its own total"),
+    ("(squares) / (8 * chunks)", "(squares)", "root of the sum"),
+    ("(squares) / (8 * chunks)", "(squares) / chunks", "each holds eight"),
+    ("(8 * chunks) + eps", "(8 * chunks)", "eps is missing"),
+    ("scale * gains.at[i]", "scale", "multiplied by weight"),
+    ("float squares = 0.0f;", "bf16 squares(0.0f);", "Keep sums in float"),
+    ("chunk += blockDim.x) {", "chunk += chunks) {", "leaves out the end"),
+    (
+        "chunk += blockDim.x) {\n        bf16x8 values = x[row + chunk], gains",
+        "chunk += chunks) {\n        bf16x8 values = x[row + chunk], gains",
+        "never written",
+    ),
+    (
+        "threadIdx.x; chunk < chunks; chunk += blockDim.x",
+        "threadIdx.x ? chunks : 0; chunk < chunks; ++chunk",
+        "Share it out",
+    ),
+    ("    __syncthreads();\n", "", "a race in shared memory"),
+    ("warp < blockDim.x / 32", "warp < 32", "unwritten shared memory"),
+    ("int half = 512", "int half = blockDim.x / 2", "never reach the total"),
+    (" + bias[i]", "", "bias has not been added"),
+    ("centred = x[row + i] - mean", "centred = x[row + i]", "less its mean"),
+    ("(x[row + i] - mean) * scale", "x[row + i] * scale", "mean has not been taken off"),
+    ("/ width + eps", "/ width", "eps is missing"),
+]
+
+PROMOTIONS = [("kernels/reduce.cuh", "__syncthreads();  // Or a", "// Or a", "twice in a row")]

@@ -1,0 +1,26 @@
+"""Notebook 07."""
+
+EXERCISES = [
+    ("weight_tile[column][i]", "weight_tile[i][column]", "x @ weight.T"),
+    ("first_input < inputs;", "first_input + 16 <= inputs;", "partly filled tile"),
+    ("int input =", "sum = 0.0f; int input =", "must carry over"),
+    ("[column][i];\n        __syncthreads();", "[column][i];", "a race"),
+    (
+        "sum += x_tile[row][i] *",
+        "if (first_token + row < tokens && first_input + i < inputs) "
+        "sum += x[(first_token + row) * inputs + first_input + i] *",
+        "load each number once",
+    ),
+    ("transpose_a=True", "transpose_a=False", "x @ weight.T"),
+    ("a=weight,\n        b=x", "a=x,\n        b=weight", "transpose of the right result"),
+    ("lda=inputs", "lda=outputs", "A leading dimension"),
+    ("sum = warp_sum(sum);", "", "lane 0's share"),
+    ("chunk += 32", "chunk += chunks", "first 32 chunks"),
+    (
+        "weights.at[i]",
+        "weight[output * chunks + chunk].at[i]",
+        "goes to memory for each number",
+    ),
+]
+
+PROMOTIONS = []

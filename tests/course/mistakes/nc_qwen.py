@@ -1,0 +1,3 @@
+"""Notebook C."""
+
+PROMOTIONS = []

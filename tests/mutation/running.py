@@ -1,0 +1,72 @@
+"""Tries each mutant in a process of its own, since it may crash or never end."""
+
+import contextlib
+import io
+import multiprocessing
+import os
+import resource
+import shutil
+import tempfile
+import time
+from multiprocessing.connection import wait
+
+from tinyvllm.course.feedback import describe
+from tinyvllm.device import CompileError
+from tinyvllm.device.cache import cache_folder
+
+REFUSED = ("refused", "crashed", "hung")  # None of these ends in a ✓.
+
+
+def outcomes(target, mutants, jobs=1):
+    """Yield each mutant with its outcome and its feedback, after the unmutated text has passed."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        start = time.process_time()
+        target.check(target.text)  # It also loads and compiles all that the forks will share.
+    limit = int(6 + 4 * (time.process_time() - start))
+    context, waiting, running = multiprocessing.get_context("fork"), list(mutants), {}
+    while waiting or running:
+        while waiting and len(running) < jobs:
+            reader, writer = context.Pipe(duplex=False)
+            mutant, cache = waiting.pop(0), _scratch_cache()
+            process = context.Process(target=_try, args=(target, mutant, limit, cache, writer))
+            process.start()
+            writer.close()
+            running[reader] = mutant, process, cache
+        for reader in wait(list(running)):
+            mutant, process, cache = running.pop(reader)
+            try:
+                outcome = reader.recv()
+            except EOFError:
+                outcome = None
+            process.join()
+            shutil.rmtree(cache)
+            yield mutant, *(outcome or ("hung" if process.exitcode == -9 else "crashed", ""))
+
+
+def _scratch_cache():
+    """Thousands of wrong kernels must not stay in the user's cache."""
+    return tempfile.mkdtemp(prefix="mutant-", dir=cache_folder())
+
+
+def _try(target, mutant, limit, cache, writer):
+    from tinyvllm.device.emulator import build
+
+    def cached(key, make, shared=build.cached):
+        os.environ["TINYVLLM_CACHE"], before = cache, os.environ.get("TINYVLLM_CACHE", "")
+        try:
+            return shared(key, make)
+        finally:
+            os.environ["TINYVLLM_CACHE"] = before
+
+    build.cached = cached
+    # Processor time, so that a busy machine does not turn a survivor into a hang.
+    resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            target.check(mutant.text)
+    except Exception as error:
+        is_invalid = isinstance(error, SyntaxError if target.is_python else CompileError)
+        writer.send(("invalid" if is_invalid else "refused", describe(error)))
+    else:
+        writer.send(("survived", ""))
