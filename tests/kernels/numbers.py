@@ -2,6 +2,9 @@ import numpy as np
 
 from tinyvllm.device import to_device, to_host
 
+# Heads, KV heads, head size and block size.
+LAYOUTS = [(1, 1, 64, 16), (6, 2, 64, 5), (3, 1, 128, 16), (2, 2, 128, 1)]
+
 
 def ints(values):
     return to_device(values, np.int32)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tests.kernels.numbers import assert_rounded, ints
-from tests.kernels.scene import LAYOUTS, Scene, prefill
+from tests.kernels.numbers import LAYOUTS, assert_rounded, ints
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import poisoned, random_bf16
+from tinyvllm.course.suites.paged_scene import Scene, prefill
 from tinyvllm.device import empty, to_host
 from tinyvllm.kernels.attention import attention
 from tinyvllm.kernels.decode_attention import decode_attention
@@ -57,7 +57,6 @@ def test_seat_attention(layout, both_modes):
     for tokens in (first, [(1, 134), (0, -1), (0, 2)]):
         qkv, pages, out, exact = scene.step(tokens)
         seat_attention(out, qkv, keys, values, ints([seat for seat, _ in tokens]), pages.positions)
-        exact[[position < 0 for _, position in tokens]] = 0
         assert_rounded(out, exact, slack=1e-4)
 
 

@@ -3,9 +3,9 @@ import contextlib
 import numpy as np
 import pytest
 
-from tests.kernels.numbers import assert_rounded, ints
-from tests.kernels.scene import LAYOUTS, Scene, prefill
+from tests.kernels.numbers import LAYOUTS, assert_rounded, ints
 from tinyvllm.course.comparing import poisoned, random_bf16
+from tinyvllm.course.suites.paged_scene import Scene, prefill
 from tinyvllm.device import KernelError, Module, Source, checked, to_host, traced
 from tinyvllm.kernels import loader
 from tinyvllm.kernels.split_attention import SplitAttention
@@ -91,5 +91,4 @@ def test_decode(layout, blocks, scale, both_modes):
     for positions in ([0, 15, 16, 255, 256, 599, -1], [512]):  # The second finds the counts reset.
         qkv, pages, out, exact = scene.step([(0, position) for position in positions])
         attend(out, qkv, scene.keys, scene.values, pages, len(positions))
-        exact[np.array(positions) < 0] = 0
         assert_rounded(out, exact, slack=SLACK * scale)
