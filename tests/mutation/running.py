@@ -10,11 +10,15 @@ import tempfile
 import time
 from multiprocessing.connection import wait
 
+import psutil
+
+from tests.mutation.mutants import Mutant
 from tinyvllm.course.feedback import describe
 from tinyvllm.device import CompileError
 from tinyvllm.device.cache import cache_folder
 
 REFUSED = ("refused", "crashed", "hung")  # None of these ends in a ✓.
+SPARE_MEMORY = 3 << 30  # A loop that never ends may also append for ever.
 
 
 def outcomes(target, mutants, jobs=1):
@@ -23,7 +27,17 @@ def outcomes(target, mutants, jobs=1):
         start = time.process_time()
         target.check(target.text)  # It also loads and compiles all that the forks will share.
     limit = int(6 + 4 * (time.process_time() - start))
-    context, waiting, running = multiprocessing.get_context("fork"), list(mutants), {}
+    # If the limits themselves failed a check, every mutant would seem to be refused.
+    control = Mutant("none", 0, "", target.text)
+    for mutant, outcome, feedback in _forked(target, [control, *mutants], limit, jobs):
+        if mutant is not control:
+            yield mutant, outcome, feedback
+        elif outcome != "survived":
+            raise RuntimeError(f"{target.name} is {outcome} with no mutation. {feedback}")
+
+
+def _forked(target, waiting, limit, jobs):
+    context, running = multiprocessing.get_context("fork"), {}
     while waiting or running:
         while waiting and len(running) < jobs:
             reader, writer = context.Pipe(duplex=False)
@@ -61,6 +75,8 @@ def _try(target, mutant, limit, cache, writer):
     build.cached = cached
     # Processor time, so that a busy machine does not turn a survivor into a hang.
     resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
+    memory = psutil.Process().memory_info().vms + SPARE_MEMORY
+    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):

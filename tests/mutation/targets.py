@@ -1,6 +1,5 @@
 """What is mutated, each with the check that a learner's edit of it would meet."""
 
-import contextlib
 import re
 import tomllib
 from collections.abc import Callable
@@ -16,10 +15,6 @@ from tinyvllm.course.layout import notebooks_in, read_notebook
 from tinyvllm.course.workspace import Workspace
 
 _CHECK = re.compile(r'exercises\.check\("(\w+)", (\w+)\)')
-
-
-class _PassedError(Exception):
-    """Ends a trial so that the package's own modules come back."""
 
 
 class Target(NamedTuple):
@@ -58,9 +53,8 @@ def _promoted_files():
 
 
 def _promote(path, body, text):
-    with contextlib.suppress(_PassedError), live.trying({path: {1: text}}):
+    with live.trying({path: {1: text}}):
         exec(live.compile_text(body, f"{CELL_LABEL}promote>"), {})
-        raise _PassedError
 
 
 def _solutions():

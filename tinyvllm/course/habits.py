@@ -1,10 +1,13 @@
-"""Checks on how a kernel got its result, for answers that are right but miss the point."""
+"""How a kernel went about its work: right answers that miss the point, and outputs with gaps."""
 
 import numpy as np
 
 from tinyvllm.course.comparing import require
-from tinyvllm.device import HostArray
+from tinyvllm.device import Array, HostArray, to_host
 from tinyvllm.device.emulator.trace import SECTOR_BYTES, Trace
+
+FIRST_ROW_ONLY = "Only the first row was written. Does the index of each store include its row?"
+LOOP_ENDS_EARLY = "Every row stops at the same place. Does your loop go on to the end of the row?"
 
 
 def _global(trace: Trace, writes: bool) -> HostArray:
@@ -53,3 +56,35 @@ def require_coalesced(trace: Trace, stores: bool = True) -> None:
             f"The numbers are right, but {wanted:,} bytes took sectors worth {moved:,}. "
             "Neighbouring threads should touch neighbouring elements.",
         )
+
+
+def require_interleaved(trace: Trace) -> None:
+    """For whole chunks. Each fills half a sector, so even slices satisfy `require_coalesced`."""
+    for writes in (False, True):
+        accesses = _global(trace, writes)
+        chunks = accesses[accesses["bytes"] == 16]
+        sectors = np.stack([chunks["request"], chunks["address"] // SECTOR_BYTES])
+        wanted, moved = 16 * len(chunks), SECTOR_BYTES * np.unique(sectors, axis=1).shape[1]
+        require(
+            moved <= 1.25 * wanted,
+            f"The numbers are right, but {wanted:,} bytes took sectors worth {moved:,}. "
+            "Neighbouring threads should touch neighbouring chunks.",
+        )
+
+
+def written(out: Array) -> HostArray:
+    """Which elements of an array that was `poisoned` have been stored to since."""
+    raw = to_host(out)
+    return np.asarray(raw.view(f"i{raw.itemsize}") != -1)
+
+
+def why_unwritten(out: Array, short_rows: str = LOOP_ENDS_EARLY) -> str:
+    """The advice that the pattern of gaps in a poisoned output calls for, if it calls for any."""
+    rows = written(out).reshape(-1, out.shape[-1])
+    if len(rows) > 1 and rows[0].all() and not rows[1:].any():
+        return FIRST_ROW_ONLY
+    # Less than a warp's worth suggests a wrong index as much as a loop that ends too soon.
+    reached = rows[0].sum()
+    return (
+        short_rows if reached >= 32 and (rows == (np.arange(rows.shape[1]) < reached)).all() else ""
+    )

@@ -13,7 +13,10 @@ class Detokenizer:
         self.tokenizer, self.skip_special_tokens = tokenizer, skip_special_tokens
         # Some tokenizers drop the space at the start of whatever they decode. So new tokens are
         # decoded behind some that have been shown, and only the difference is kept.
-        self.shown = prompt_ids[-4:]
+        # If those began inside a character, Llama 2's would garble all the bytes that follow.
+        endings = [prompt_ids[-count:] for count in range(4, 8)]
+        whole = (ids for ids in endings if not tokenizer.decode(ids).startswith(BROKEN))
+        self.shown = next(whole, endings[0])
         self.held: list[int] = []
 
     def push(self, token: int) -> str:

@@ -18,10 +18,10 @@ class Tokenizer:
         try:
             rules["model"].pop("dropout", None)
             loaded = tokenizers.Tokenizer.from_str(json.dumps(rules))
+            # From tokenizers 1.0 on, a loaded tokenizer must be compiled before it can be used.
+            self.library = loaded.compile() if hasattr(loaded, "compile") else loaded
         except Exception as error:  # The library raises nothing more specific.
             raise ModelError(f"{file} is not a tokenizer: {error}") from error
-        # From tokenizers 1.0 on, a loaded tokenizer must be compiled before it can be used.
-        self.library = loaded.compile() if hasattr(loaded, "compile") else loaded
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """With `add_special_tokens`, a model that expects a start token gets one."""

@@ -11,6 +11,45 @@ EXERCISES = [
     ("config.heads + config.kv_heads", "2 * config.heads", "k_proj and v_proj"),
     ("row * row_bytes", "row * row_bytes // 2", "a bf16 has two"),
     ("file.read(row_bytes)", "file.read()[:row_bytes]", "Use file.seek"),
+    (
+        "data = content[8 + length :]",
+        "data = content[8 + length :]; import safetensors; safetensors.deserialize(content)",
+        "without the safetensors library",
+    ),
+    (
+        "file.read(row_bytes)",
+        "file.getvalue()[8 + length + entry['data_offsets'][0] + row * row_bytes :][:row_bytes]",
+        "Use file.seek",
+    ),
+    ("3 * config.intermediate_size * hidden", "12 * hidden * hidden", "heads=6"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    (
+        "model/config.py",
+        'kv_heads=settings["num_key_value_heads"]',
+        'kv_heads=settings["num_attention_heads"]',
+        "`config.kv_heads` is 6",
+    ),
+    (
+        "model/config.py",
+        'settings["head_dim"]',
+        'settings["hidden_size"] // settings["num_attention_heads"]',
+        "`config.head_dim` is 4",
+    ),
+    ("model/config.py", 'settings["rope_scaling"]', "None", "config.rope_scaling"),
+    ("model/shapes.py", "(hidden, queries)", "(queries, hidden)", "stored as (outputs, inputs)"),
+    ("model/shapes.py", "if not config.tied_head", "if False", "lm_head.weight"),
+    ("model/checkpoint.py", "self.files |=", "self.files =", "three shards"),
+    (
+        "model/checkpoint.py",
+        "audit(folder, self.files, config, tensor_shapes(config))",
+        "config",
+        "tied_head",
+    ),
+]
+
+ALSO_RIGHT = [
+    ("data[begin:end], bfloat16)", "data, bfloat16, (end - begin) // 2, begin)"),
+    ("file.seek(8 + length + entry", "file.seek(file.tell() + entry"),
+]

@@ -16,6 +16,28 @@ EXERCISES = [
     (" + under_half + last_kept", "", "towards zero"),
     ("+ last_kept)", "+ 1)", "all gone up"),
     (" + last_kept)", ")", "all gone down"),
+    ("(-1) ** sign * (1 + mantissa / 128) * 2.0 ** (exponent - 127)", "0.0", "!leading 1"),
+    ("return rounded.view(np.float32)", "return rounded.view(np.float32).astype(float)", "dtype"),
+    ("- 1)) - 1", "- 1)) - 2", "halfway"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("model/precision.py", " + 0x7FFF + ((words >> 16) & 1)", "", "towards zero"),
+    ("model/precision.py", "0x7FFF + ((words >> 16) & 1)", "0x8000", "all gone up"),
+    ("model/precision.py", " + ((words >> 16) & 1)", "", "all gone down"),
+    (
+        "model/precision.py",
+        "np.where(np.isnan(floats), 0x7FC0, rounded)",
+        "rounded",
+        "NaN has become a number",
+    ),
+    ("model/precision.py", "values.astype(np.float32)", "values", "every float16"),
+]
+
+ALSO_RIGHT = [
+    ("total = np.float32(0)", "total = np.float64(0)"),
+    (
+        "(words + under_half + last_kept) >> dropped << dropped",
+        "(words + under_half + last_kept) & ~np.uint32((1 << dropped) - 1)",
+    ),
+]

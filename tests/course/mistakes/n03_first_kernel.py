@@ -8,6 +8,19 @@ EXERCISES = [
     ("int i = blockIdx.x * blockDim.x", "int i = blockIdx.x * gridDim.x", "No thread has"),
     ("if (i < count) x[i]", "if (i == 0) for (; i < count; ++i) x[i]", "more than its share"),
     ("i % width", "i / width % width", "goes by the column"),
+    ("if (i < count) out[i]", "if (i == 0) for (; i < count; ++i) out[i]", "more than its share"),
+    ("if (i < count) out[i]", "if (i < count - 1) out[i]", "!before a block's first"),
+    ("x[count - 1 - i]", "x[count - i]", "out of bounds"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/add.cu", "if (i < count) ", "", "out of bounds"),
+    ("kernels/add.cu", "(int64_t)blockIdx.x * blockDim.x + ", "", "Use blockIdx.x"),
+    ("kernels/add.py", "math.ceil(x.size / threads)", "x.size // threads", "shape (1,)"),
+    ("kernels/add.py", 'expect("update", update, bf16, x.shape)', "pass", "was accepted"),
+]
+
+ALSO_RIGHT = [
+    ("out[i] = x[count - 1 - i]", "out[count - 1 - i] = x[i]"),
+    ("if (i < count) x[i] = x[i] + update[i];", "if (i >= count) return; x[i] = update[i] + x[i];"),
+]

@@ -1,9 +1,15 @@
 """Notebook 05."""
 
+INTERLEAVED = "chunk = threadIdx.x; chunk < chunks; chunk += blockDim.x"
+SLICES = (
+    "share = (chunks + blockDim.x - 1) / blockDim.x, chunk = threadIdx.x * share; "
+    "chunk < chunks && chunk < (threadIdx.x + 1) * share; ++chunk"
+)
+
 EXERCISES = [
     ("row = ids[token]", "row = token", "row ids[token]"),
-    ("chunk += blockDim.x", "chunk += chunks", "end of every row"),
-    ("i < width; i += blockDim.x", "i < width / 64 * 64; i += 64", "end of every row"),
+    ("chunk += blockDim.x", "chunk += chunks", "end of the row"),
+    ("i < width; i += blockDim.x", "i < width / 64 * 64; i += 64", "end of the row"),
     (
         "i = threadIdx.x; i < width; i += blockDim.x",
         "i = threadIdx.x * 32; i < min(width, threadIdx.x * 32 + 32); ++i",
@@ -11,6 +17,29 @@ EXERCISES = [
     ),
     ("place = positions[token]", "place = token", "positions[token]"),
     (" + other.at[i]", "", "has not been added"),
+    (INTERLEAVED, SLICES, "Neighbouring threads"),
+    (INTERLEAVED + ") {", SLICES + ") {", "Neighbouring threads"),
+    ("out[token * chunks + chunk] = table", "out[chunk] = table", "Only the first row"),
+    ("out[token * chunks + chunk] = table", "out[chunk] = table", "!your loop"),
+    ("out[token * chunks + chunk] = table", "out[token + chunk] = table", "!your loop"),
+    ("out[token * chunks + chunk] = table", "out[token * chunks] = table", "!your loop"),
+    ("table[row * chunks + chunk]", "table[chunk]", "row 0 of the table"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/embedding.cu", INTERLEAVED, SLICES, "Neighbouring threads"),
+    ("kernels/embedding.cu", "chunk += blockDim.x", "chunk += chunks", "end of the row"),
+    ("kernels/bf16x8.cuh", "alignas(16) ", "", "alignment"),
+    (
+        "kernels/rows.py",
+        "min(1024, 32 * math.ceil(items / 32))",
+        "min(1024, items)",
+        "threads_for(1)",
+    ),
+    ("kernels/rows.py", " or width % 8", "", "was accepted"),
+]
+
+ALSO_RIGHT = [
+    (INTERLEAVED, "chunk = chunks - 1 - (int)threadIdx.x; chunk >= 0; chunk -= blockDim.x"),
+    ("i += blockDim.x", "i += 64"),
+]

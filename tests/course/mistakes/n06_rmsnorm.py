@@ -26,6 +26,27 @@ EXERCISES = [
     ("centred = x[row + i] - mean", "centred = x[row + i]", "less its mean"),
     ("(x[row + i] - mean) * scale", "x[row + i] * scale", "mean has not been taken off"),
     ("/ width + eps", "/ width", "eps is missing"),
+    ("out[row + chunk] = values", "out[chunk] = values", "Only the first row"),
+    ("out[row + chunk] = values", "out[chunk] = values", "!your loop"),
+    ("out[row + i] =", "out[i] =", "!your loop"),
+    ("values = x[row + chunk];", "values = x[chunk];", "first row's sum"),
+    ("chunks) + eps", "chunks) + 1e-5f", "eps is a parameter"),
+    ('#include "bf16x8.cuh"', '#include "bf16x8.cuh"\n#include "reduce.cuh"', "without reduce.cuh"),
 ]
 
-PROMOTIONS = [("kernels/reduce.cuh", "__syncthreads();  // Or a", "// Or a", "twice in a row")]
+PROMOTIONS = [
+    ("kernels/reduce.cuh", "__syncthreads();  // Or a", "// Or a", "twice in a row"),
+    (
+        "kernels/reduce.cuh",
+        "lane < blockDim.x / 32 ? warp_totals[lane] : 0.0f",
+        "warp_totals[lane]",
+        "unwritten",
+    ),
+    ("kernels/rmsnorm.cu", "block_sum(squares)", "warp_sum(squares)", "only its own total"),
+    ("kernels/rmsnorm.cu", "out[row + chunk]", "out[chunk]", "!your loop"),
+]
+
+ALSO_RIGHT = [
+    ("threadIdx.x % 32 == 0", "threadIdx.x % 32 == 31"),
+    ("rsqrtf(sum_over_block", "1.0f / sqrtf(sum_over_block"),
+]

@@ -21,6 +21,24 @@ EXERCISES = [
         "weight[output * chunks + chunk].at[i]",
         "goes to memory for each number",
     ),
+    ("int token = first_token + row,", "int token = row,", "never written"),
+    (
+        "chunk = threadIdx.x; chunk < chunks; chunk += 32",
+        "share = (chunks + 31) / 32, chunk = threadIdx.x * share; "
+        "chunk < min(chunks, (int)(threadIdx.x + 1) * share); ++chunk",
+        "Neighbouring threads",
+    ),
+    ("m=outputs", "m=inputs", "!A leading dimension"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/linear.py", "transpose_a=True", "transpose_a=False", "x @ weight.T"),
+    ("kernels/linear.py", "lda=inputs", "lda=outputs", "A leading dimension"),
+    ("kernels/linear.py", "out.dtype", "bf16", "float32"),
+    ("kernels/linear.py", "(None, inputs)", "(None, None)", "was accepted"),
+]
+
+ALSO_RIGHT = [
+    ("weight_tile[16][17]", "weight_tile[16][16]"),
+    ("sum = warp_sum(sum)", "sum = block_sum(sum)"),
+]

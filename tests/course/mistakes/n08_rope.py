@@ -12,6 +12,34 @@ EXERCISES = [
         "other direction",
     ),
     ("reshape(-1, head_dim,", "reshape(1, -1,", "within each head"),
+    ("positions[token] *", "(float)bf16((float)positions[token]) *", "301"),
+    (
+        "return reordered.reshape(weight.shape)",
+        "weight[:] = reordered.reshape(weight.shape); return weight",
+        "a new array",
+    ),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/rope.cu", "positions[token]", "token", "row in this launch"),
+    ("kernels/rope.cu", "= first * sine", "= vector[pair] * sine", "Read both"),
+    ("kernels/rope.cu", "sine = sinf(angle)", "sine = -sinf(angle)", "wrong way"),
+    ("kernels/rope.cu", "head >= rotated", "head >= heads", "must be left alone"),
+    (
+        "kernels/rope.py",
+        "math.ceil(rotated / heads_per_block)",
+        "rotated // heads_per_block",
+        "5 of 7 heads",
+    ),
+    (
+        "model/frequencies.py",
+        "scaling := config.rope_scaling",
+        "scaling := None",
+        "has been ignored",
+    ),
+    ("model/frequencies.py", "(turns - few)", "(turns - 1)", "Llama 3's scaling"),
+]
+
+ALSO_RIGHT = [
+    ("float angle = positions[token] *", "double angle = (double)positions[token] *"),
+]

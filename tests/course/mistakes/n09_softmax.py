@@ -14,6 +14,54 @@ EXERCISES = [
     ("largest = -INFINITY", "largest = 0.0f", "all scores are negative"),
     ("query + 1 - window", "query - window", "one too wide"),
     ("max(0, query + 1 - window)", "0", "still seen"),
+    (
+        "block_max(largest);\n    for (int key = first",
+        "warp_max(largest);\n    for (int key = first",
+        "64 threads",
+    ),
+    (
+        "block_sum(total);\n    for (int key = threadIdx.x; key < tokens",
+        "warp_sum(total);\n    for (int key = threadIdx.x; key < tokens",
+        "64 threads",
+    ),
+    (
+        "key < visible; key += blockDim.x) largest",
+        "key < keys; key += blockDim.x) largest",
+        "visible keys only",
+    ),
+    (
+        "key < visible; key += blockDim.x) largest",
+        "key < visible; key += keys) largest",
+        "1100 keys",
+    ),
+    (
+        "key < visible; key += blockDim.x) largest",
+        "key < visible; key += keys) largest",
+        "!Subtract",
+    ),
+    (
+        "key = threadIdx.x; key < visible; key += blockDim.x) largest",
+        "key = 0; key < visible; ++key) largest",
+        "Share it out",
+    ),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/reduce_max.cuh", "__syncthreads();\n    return", "return", "twice in a row"),
+    ("kernels/reduce_max.cuh", ": -INFINITY", ": 0.0f", "must bring -INFINITY"),
+    ("kernels/causal_softmax.cu", "block_max(largest)", "0.0f", "overflowed"),
+    ("kernels/causal_softmax.cu", "block_max(largest)", "warp_max(largest)", "(3, 2, 70)"),
+    (
+        "kernels/causal_softmax.cu",
+        "largest = -INFINITY",
+        "largest = 0.0f",
+        "all scores are negative",
+    ),
+    ("kernels/causal_softmax.cu", "keys - queries + query + 1", "query + 1", "the last tokens"),
+]
+
+ALSO_RIGHT = [
+    ("largest = -INFINITY", "largest = -1e30f"),
+    ("largest = -INFINITY", "largest = row[0]"),
+    ("expf(row[key] - largest) / total", "expf(row[key] - largest - logf(total))"),
+]

@@ -11,6 +11,47 @@ EXERCISES = [
     ("same_text & np.tri", "np.tri", "texts before it"),
     (" & np.tri(len(text), dtype=bool)", "", "future is still in view"),
     ("len(text), dtype=bool)", "len(text), dtype=bool).T", "transposed"),
+    (
+        "key = threadIdx.x; key < keys; key += blockDim.x",
+        "key = 0; key < keys; ++key",
+        "Share it out",
+    ),
+    ("head / (heads / kv_heads)", "head / kv_heads", "number of groups"),
+    ("scores[(head * queries + query) * keys + key]", "scores[key]", "!more keys than threads"),
+    ("scores - scores.max(axis=1, keepdims=True)", "scores", "scores in the thousands"),
+    ("same_text & np.tri(len(text), dtype=bool)", "same_text * np.tri(len(text))", "dtype"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    (
+        "kernels/attention.cu",
+        "head / (heads / kv_heads)",
+        "head / kv_heads",
+        "Look at attention_scores",
+    ),
+    (
+        "kernels/attention.cu",
+        "(heads / kv_heads);\n    int i",
+        "kv_heads;\n    int i",
+        "Look at attention_mix",
+    ),
+    (
+        "kernels/attention.cu",
+        "for (int64_t key = threadIdx.x; key < keys; key += blockDim.x)",
+        "int64_t key = threadIdx.x; if (key < keys)",
+        "1,100 keys",
+    ),
+    ("kernels/attention.cu", " * rsqrtf(head_dim)", "", "not been divided"),
+    ("kernels/split_qkv.cu", "q_chunks + kv_chunks + chunk", "q_chunks + chunk", "the array v"),
+    (
+        "kernels/split_qkv.cu",
+        "kv_chunks; chunk += blockDim.x",
+        "kv_chunks; chunk += kv_chunks",
+        "end of the row",
+    ),
+]
+
+ALSO_RIGHT = [
+    ("head / (heads / kv_heads)", "head * kv_heads / heads"),
+    ("sum * rsqrtf(head_dim)", "sum / sqrtf(head_dim)"),
+]

@@ -16,6 +16,25 @@ EXERCISES = [
         "squares += powf(stream[row + chunk].at[i], 2)",
         "before",
     ),
+    ("out[token * chunks + chunk] = result", "out[chunk] = result", "Only the first row"),
+    ("out[token * chunks + chunk] = result", "out[chunk] = result", "!blockIdx.y"),
+    ("gate_up + token * 2 * chunks", "gate_up", "first token's result"),
+    ("norm, eps)", "norm, 1e-5)", "eps = 9"),
+    ("(8 * chunks) + eps", "(8 * chunks) + 1e-5f", "eps = 0.25"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    (
+        "kernels/silu_gate.cu",
+        "x / (1.0f + expf(-x))",
+        "x * expf(x) / (1.0f + expf(x))",
+        "out of the numerator",
+    ),
+    ("kernels/silu_gate.cu", "if (chunk >= chunks) return;", "", "out of bounds"),
+    ("kernels/silu_gate.py", "math.ceil(chunks / threads)", "chunks // threads", "never written"),
+]
+
+ALSO_RIGHT = [
+    ("g / (1.0f + expf(-g))", "0.5f * g * (1.0f + tanhf(0.5f * g))"),
+    ("squares += sum.at[i] * sum.at[i]", "squares += powf(sum.at[i], 2)"),
+]

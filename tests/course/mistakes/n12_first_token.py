@@ -1,33 +1,61 @@
 """Notebook 12."""
 
+LOOP = "token = threadIdx.x; token < vocab; token += blockDim.x"
+WHOLE_ROUNDS = "token = threadIdx.x; token < vocab / blockDim.x * blockDim.x; token += blockDim.x"
+ROW = "logits + (int64_t)blockIdx.x * vocab"
+LARGEST = "i < vocab; i += blockDim.x) largest"
+
 EXERCISES = [
-    ("add(stream, scratch)", "", "has not changed"),
-    ("frequencies, heads + kv_heads", "frequencies, 0", "not been applied"),
-    ("frequencies, heads + kv_heads", "frequencies, heads", "keys are not"),
-    (
-        "frequencies, heads + kv_heads",
-        "frequencies, heads + 2 * kv_heads",
-        "values are rotated",
-    ),
-    (
-        "add(stream,",
-        "rmsnorm(stream, stream, weights.attention_norm, 0); add(stream,",
-        "in place",
-    ),
-    ("best = -INFINITY", "best = 0.0f", "Every logit here is negative"),
-    ("token < vocab;", "token < vocab / blockDim.x * blockDim.x;", "at the very end"),
-    ("> best", ">= best", "first of them must win"),
-    ("- largest - logf(total)", "- logf(total)", "not off the token's logit"),
-    (
-        "row[tokens[blockIdx.x]] - largest - logf(total)",
-        "expf(row[tokens[blockIdx.x]] - largest) / total",
-        "That is the probability",
-    ),
+    ("    add(stream, scratch)\n", "", "stream has not changed"),
+    ("frequencies, heads + kv_heads)", "frequencies, heads)", "keys are not"),
+    ("frequencies, heads + kv_heads)", "frequencies, heads + 2 * kv_heads)", "values are rotated"),
+    ("frequencies, heads + kv_heads)", "frequencies, heads + 1)", "elements are wrong"),
+    ("config.rms_norm_eps", "1e-5", "eps from the config"),
+    ("best = -INFINITY", "best = 0.0f", "search start from"),
+    ("best = -INFINITY", "best = -10.0f", "search start from"),
+    ("best = -INFINITY", "best = -1e9f", "search start from"),
+    ("out[blockIdx.x] = winner", "out[0] = winner", "out[0]"),
+    (ROW, "logits", "first row"),
+    (LOOP, WHOLE_ROUNDS, "last round"),
+    (LOOP, "token = 0; token < vocab; ++token", "Share it out"),
+    ("row[token] > best", "row[token] >= best", "tokens of one thread tie"),
+    ("block_best(best, best_token)", "block_best(best, threadIdx.x)", "thread's number"),
+    ("block_best(best, best_token)", "best_token", "!thread's number"),
+    ("largest = -INFINITY", "largest = 0.0f", "zero below"),
+    (LARGEST, "i < vocab; i += vocab) largest", "infinite above"),
+    ("block_max(largest)", "warp_max(largest)", "wrong"),
+    ("tokens[blockIdx.x]", "tokens[0]", "first row's token"),
+    ("]] - largest - logf", "]] - logf", "not off the token's logit"),
     (
         "row[tokens[blockIdx.x]] - largest - logf(total)",
         "logf(expf(row[tokens[blockIdx.x]] - largest) / total)",
-        "not finite",
+        "zero below",
     ),
+    (f"threadIdx.x; {LARGEST}", "0; i < vocab; ++i) largest", "Share it out"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/argmax.cu", LOOP, WHOLE_ROUNDS, "last round"),
+    ("kernels/argmax.cu", "logit > best", "!(logit <= best)", "NaN"),
+    ("kernels/argmax.cu", "best = -INFINITY", "best = -1e30f", "largest and smallest"),
+    ("kernels/argmax.cu", "best_token = 0", "best_token = 1", "!first row"),
+    ("kernels/best.cuh", "-block_max(is_winner ? -index", "block_max(is_winner ? index", "tie"),
+    ("kernels/best.cuh", "score == block_max", "score == warp_max", "should be"),
+    ("model/weights.py", '"gate_proj", "up_proj"', '"up_proj", "gate_proj"', "gate_up"),
+    ("model/weights.py", "config.tied_head", "True", "lm_head"),
+    ("model/weights.py", "to_bf16(checkpoint[name])", "checkpoint[name]", "float32"),
+    ("model/activations.py", "vocab_size), np.float32", "vocab_size)", "logits.dtype"),
+    ("model/llama.py", "config.heads + config.kv_heads", "0", "RoPE has not been applied"),
+    ("model/llama.py", "config.heads + config.kv_heads", "config.heads", "keys are not"),
+    ("model/llama.py", "weights.mlp_norm", "weights.attention_norm", "layer 1"),
+    ("model/llama.py", "final_norm, self.config.rms_norm_eps", "final_norm, 1e-5", "logits"),
+    ("model/llama.py", "mlp_norm, self.config.rms_norm_eps", "mlp_norm, 1e-5", "layer 1"),
+    ("model/llama.py", "a.last, self.weights.head", "a.last, self.weights.embedding", "logits"),
+]
+
+ALSO_RIGHT = [
+    ("best = -INFINITY", "best = row[0]"),
+    ("best = -INFINITY", "best = -1e30f"),
+    ("if (threadIdx.x == 0) out[blockIdx.x] = winner", "out[blockIdx.x] = winner"),
+    ("- largest - logf(total)", "- (largest + logf(total))"),
+]

@@ -1,18 +1,43 @@
 """Notebook 13."""
 
+NEW_ROWS = "keys[start:end], values[start:end]"
+
 EXERCISES = [
-    (
-        "keys[start:end], values[start:end]",
-        "keys[: len(qkv)], values[: len(qkv)]",
-        "after the old",
-    ),
-    ("keys[:end], values[:end]", "keys, values", "filled rows only"),
-    ("keys[:end], values[:end]", "keys[start:end], values[start:end]", "only each other"),
+    (NEW_ROWS, "keys[: len(qkv)], values[: len(qkv)]", "belong after the old ones"),
+    (NEW_ROWS, "keys[start:end], values[: len(qkv)]", "cache's values"),
+    ("keys[:end], values[:end]", "keys, values", "only the filled rows"),
+    ("keys[:end], values[:end]", NEW_ROWS, "only each other"),
+    ("attention(out, queries, keys[:end], values[:end])", "pass", "!filled rows"),
     ("range(computed, len(tokens))", "range(len(ids))", "start of the text"),
+    ("range(computed, len(tokens))", "range(computed, len(ids))", "!start of the text"),
     ("[len(ids) - 1]", "[len(tokens) - 1]", "within this pass"),
-    ("head_dim * 2", "head_dim", "factor of 2"),
-    ("config.kv_heads", "config.heads", "kv_heads heads"),
-    ("max(0, min(fits, config.max_positions))", "fits", "between 0 and"),
+    ("[len(ids) - 1]", "[-1]", "backwards"),
+    ("= 2 * config.layers", "= config.layers", "factor of 2"),
+    ("config.kv_heads", "config.heads", "and not heads"),
+    ("config.head_dim", "64", "KV heads of 96"),
+    ("min(fits, config.max_positions)", "fits", "more than config.max_positions"),
+    ("max(0, min(fits, config.max_positions))", "min(fits, config.max_positions)", "less than 0"),
+    (") // (users", ") / (users", "should be"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("model/cache.py", "2 * config.layers", "config.layers", "factor of 2"),
+    ("model/cache.py", "layers * config.kv_heads", "layers * config.heads", "and not heads"),
+    ("model/cache.py", "keys[:end], values[:end]", NEW_ROWS, "only each other"),
+    (
+        "model/cache.py",
+        "[empty(shape) for _ in range(config.layers)]",
+        "[empty(shape)] * config.layers",
+        "tokens 4 to 4",
+    ),
+    ("stages/solo.py", "range(computed, len(tokens))", "range(len(new))", "start of the text"),
+    ("stages/solo.py", "[len(new) - 1]", "[len(tokens) - 1]", "logits of rows [4]"),
+    ("stages/solo.py", "cache.attention(computed)", "cache.attention(0)", "the likeliest is"),
+    ("stages/solo.py", "len(tokens) if remember else 0", "0", "model again"),
+    ("stages/solo.py", "list(prompt), 0", "prompt, 0", "caller's prompt"),
+]
+
+ALSO_RIGHT = [
+    ("list(range(computed, len(tokens)))", "range(computed, len(tokens))"),
+    ("(memory - weights) // (users * per_token)", "int((memory - weights) / users / per_token)"),
+]

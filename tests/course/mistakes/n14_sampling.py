@@ -1,15 +1,66 @@
 """Notebook 14."""
 
+ROW = "logits + (int64_t)blockIdx.x * vocab"
+LOOP = "token = threadIdx.x; token < vocab; token += blockDim.x"
+EVERY_TOKEN = "token = 0; token < vocab; ++token"
+WHOLE_ROUNDS = "token = threadIdx.x; token < vocab / blockDim.x * blockDim.x; token += blockDim.x"
+BEFORE = "np.cumsum(kept) - kept < top_p"
+
 EXERCISES = [
-    ("- temperature * logf", "- 0 * logf", "plain argmax"),
     ("- temperature * logf", "+ temperature * logf", "minus the logarithm"),
-    ("- temperature * logf", "- logf", "no effect"),
-    ("best = -INFINITY", "best = 0.0f", "all be negative"),
-    (" - temperature * logf", " / temperature - logf", "divide by 0"),
-    ("- kept < top_p", "<= top_p", "past top_p is kept"),
-    ("kept / kept.sum()", "kept", "add up to 1 again"),
+    ("- temperature * logf", "- logf", "temperature has no effect"),
+    ("] - temperature * logf", "] / temperature - logf", "divide by 0"),
+    ("exponentials[first + token]", "exponentials[token]", "first row's exponentials"),
+    ("logits[first + token]", "logits[token]", "first row's logits"),
+    ("best = -INFINITY", "best = -10.0f", "search start from"),
+    ("best = -INFINITY", "best = -1e9f", "search start from"),
+    (LOOP, EVERY_TOKEN, "Share it out"),
+    (LOOP, WHOLE_ROUNDS, "!search start from"),
+    (BEFORE, "np.cumsum(kept) <= top_p", "past top_p is kept"),
+    (BEFORE, "np.cumsum(kept) - kept <= top_p", "reached exactly"),
+    (BEFORE, "kept > 0", "!past top_p"),
+    ("kept = kept / kept.sum()", "pass", "add up to 1 again"),
+    ("block_max(largest)", "warp_max(largest)", "first warp's maximum"),
+    ("largest = block_max(largest);", "", "only its own maximum"),
+    ("fmaxf(largest, row[token])", "fmaxf(largest, row[0])", "!only its own maximum"),
+    ("largest = -INFINITY", "largest = 0.0f", "search start from"),
     ("+ temperature * logf(min_p)", "+ logf(min_p)", "widens or narrows"),
-    ("+ temperature * logf(min_p)", "* min_p", "difference of logits"),
+    ("+ temperature * logf(min_p)", "- temperature * logf(min_p)", "above the best"),
+    (ROW, "logits", "first row"),
+    (f"{LOOP})\n", f"{WHOLE_ROUNDS})\n", "last round"),
+    (f"{LOOP})\n", f"{EVERY_TOKEN})\n", "Share it out"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("kernels/sample.cu", ROW, "logits", "list of tokens"),
+    ("kernels/sample.cu", "positions[blockIdx.x]);", "0);", "every draw is token"),
+    ("kernels/sample.cu", "positions[blockIdx.x]);", "blockIdx.x);", "one at a time"),
+    ("kernels/sample.cu", "seeds[blockIdx.x]", "(uint32_t)seeds[blockIdx.x]", "upper half"),
+    ("kernels/sample.cu", "logit < cutoff", "logit <= cutoff", "reach its cutoff"),
+    ("kernels/sample.cu", "+ temperature * gumbel", "- temperature * gumbel", "share of the draws"),
+    ("kernels/sample.cu", "+ 0.5f", "+ 0.0f", "should be finite"),
+    ("kernels/sample.cu", "0x1.fffffep-1f", "1.0f", "should be finite"),
+    ("kernels/cutoff.cu", ROW, "logits", "In row 1"),
+    ("kernels/cutoff.cu", "largest = block_max(largest);", "largest = 0.0f;", "which keeps"),
+    ("kernels/cutoff.cu", "top_p * mass_above(line,", "top_p * mass_above(-INFINITY,", "top_k=11"),
+    ("kernels/cutoff.cu", "sharpness = 1.0f / temperature", "sharpness = 1.0f", "temperature=0.7"),
+    ("engine/stopping.py", "append(token)", "append(token + 1)", "list of tokens"),
+    ("engine/stopping.py", "token in eos_token_ids", "token in eos_token_ids[:1]", "finish_reason"),
+    ("engine/stopping.py", 'request.finish_reason != "stop"', "True", "the text"),
+    ("engine/sampler.py", "len(request.tokens)", "0", "does not move on"),
+    ("engine/sampler.py", "len(request.tokens)", "request.prompt_length", "does not move on"),
+    ("engine/sampler.py", "if all(", "if any(", "nothing was drawn"),
+    ("engine/request.py", "eq=False, ", "", "must be itself"),
+]
+
+ALSO_RIGHT = [
+    (
+        "- temperature * logf(exponentials[first + token])",
+        "+ temperature * logf(1 / exponentials[first + token])",
+    ),
+    (
+        f"int(np.sum({BEFORE}))",
+        "min(np.searchsorted(np.cumsum(kept), top_p) + 1, len(kept))",
+    ),
+    ("largest = -INFINITY", "largest = row[0]"),
+]

@@ -2,16 +2,33 @@
 
 EXERCISES = [
     ("max(reading, multiplying)", "reading + multiplying", "at the same time"),
-    ("max(reading, multiplying)", "min(reading, multiplying)", "longer decides"),
+    ("max(reading, multiplying)", "min(reading, multiplying)", "takes longer"),
+    ("max(reading, multiplying)", "reading", "!takes longer"),
+    ("2 * weights / bandwidth", "weights / bandwidth", "two bytes"),
     ("2 * weights / bandwidth", "2 * weights * tokens / bandwidth", "read once"),
-    ("max(reading, multiplying)", "max(reading, multiplying) / 2", "two bytes"),
+    ("2 * weights * tokens", "weights * tokens", "and an addition"),
     (
-        "step()) for _ in range(count)]",
-        "x) for x in [step() for _ in range(count)]]",
+        "[to_host(step()) for _ in range(count)]",
+        "[to_host(each) for each in [step() for _ in range(count)]]",
         "one buffer",
     ),
-    ("launch <= last", "launch < last", "input and its output"),
-    (" if first <= launch <= last", "", "never alive together"),
+    ("to_host(step())", "step()", "to_host gives"),
+    ("range(count)", "range(3)", "more than `count`"),
+    ("launch <= last", "launch < last", "still alive during `last`"),
+    ("if first <= launch <= last", "", "never alive together"),
+    ("max(alive(first) for first, _, _ in arrays)", "max(map(alive, range(100)))", "2003"),
+    ("max(alive(first)", "min(alive(first)", "!never alive together"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("engine/buffers.py", "each[:tokens]", "each[:tokens].copy()", "must be a view"),
+    ("engine/buffers.py", "each[:tokens]", "each[-tokens:]", "must be a view"),
+    ("engine/buffers.py", "last[:outputs]", "last[:tokens]", "shape of `last`"),
+    ("engine/buffers.py", " or outputs > len(logits)", "", "was accepted"),
+    ("engine/buffers.py", "tokens > len", "tokens >= len", "7 tokens and 3 outputs"),
+]
+
+ALSO_RIGHT = [
+    ("alive(first) for first, _, _", "alive(last) for _, last, _"),
+    ("max(reading, multiplying)", "2 * weights * max(1 / bandwidth, tokens / peak)"),
+]

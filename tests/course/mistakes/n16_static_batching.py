@@ -1,16 +1,49 @@
 """Notebook 16."""
 
+SKIP = "if (positions[token] < 0) return;"
+KERNEL = "kernels/seat_attention.cu"
+
 EXERCISES = [
-    ("if (positions[token] < 0) return;", "", "seat before"),
+    (SKIP, "", "last slot of the seat before"),
+    ("positions[token] < 0", "positions[token] <= 0", "Position 0 is a real"),
+    ("new_rows[token * width + i]", "new_rows[i]", "first row of new_rows"),
+    ("new_rows[token * width + i]", "new_rows[i]", "!longer than the block"),
     ("i += blockDim.x", "i += width", "longer than the block"),
-    (
-        "i = threadIdx.x; i < width; i += blockDim.x",
-        "i = 0; i < width; ++i",
-        "the same element",
-    ),
-    ("[-1] * missing", "[0] * missing", "marked with -1"),
-    (" - 1 - missing", " - 1", "last real token"),
-    ("-lengths[index]", "lengths[index]", "shortest prompts"),
+    ("i = threadIdx.x; i < width; i += blockDim.x", "i = 0; i < width; ++i", "several threads"),
+    ("list(range(len(prompt))) + [-1] * missing", "list(range(width))", "marked with -1"),
+    ("[-1] * missing", "[0] * missing", "Position 0 is a real"),
+    ("len(ids) - 1 - missing", "len(ids) - 1", "last real token"),
+    ("len(ids) - 1 - missing", "len(prompt) - 1", "whole rectangle"),
+    ("len(ids) - 1 - missing", "max(i for i, x in enumerate(ids) if x)", "list of rows"),
+    ("-lengths[index]", "lengths[index]", "short batch"),
+    ("-lengths[index]", "index", "!short batch"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    (KERNEL, "expf(scores[key] - largest)", "expf(scores[key])", "Subtract the largest"),
+    (KERNEL, "largest = -INFINITY", "largest = 0.0f", "Subtract the largest"),
+    (KERNEL, "block_max(largest)", "warp_max(largest)", "elements are wrong"),
+    (KERNEL, "fmaxf(largest, scores[key])", "scores[key]", "± 200"),
+    (KERNEL, SKIP, "", "out of bounds"),
+    (KERNEL, "head / (heads / kv_heads)", "head % kv_heads", "Neighbouring heads"),
+    (KERNEL, "context ? sum / total : 0.0f", "sum / total", "Padding has no keys"),
+    (KERNEL, "rsqrtf(head_dim)", "0.125f", "!not divided"),
+    (KERNEL, "i += blockDim.x", "i += kv_width", "cache's keys"),
+    ("engine/chunk.py", "len(self.request.tokens)", "self.request.prompt_length", "`samples`"),
+    ("stages/seats.py", "(0, -1, 0)", "(0, 0, 0)", "overwrites a real key"),
+    ("stages/seats.py", "tokens[p], p,", "tokens[p], p - start,", "`positions`"),
+    ("stages/seats.py", "self.seats.seat_of[request])", "len(last_rows))", "logits"),
+    ("stages/static.py", "return not self.running", "return True", "still running"),
+    ("stages/static.py", "self.waiting.popleft()", "self.waiting.pop()", "3 seats"),
+    ("stages/static.py", "request, request.computed,", "request, 0,", "in step 1"),
+    ("stages/static.py", "self.runner.model.config.eos_token_ids", "()", "end token"),
+    ("stages/static.py", "            self.step()", "            pass", "loops for ever"),
+]
+
+ALSO_RIGHT = [
+    ("positions[token] < 0", "positions[token] == -1"),
+    (
+        "for first in range(0, len(order), seats)]",
+        "for first in range(0, len(order), seats)][::-1]",
+    ),
+]

@@ -1,13 +1,35 @@
 """Notebook 17."""
 
+GAPS = "for i in range(len(times) - 1)"
+
 EXERCISES = [
-    ("tokens[computed:]", "tokens", "Skip what is cached"),
-    ("range(computed, len(tokens))", "range(len(tokens) - computed)", "its own text"),
-    ("len(ids) - 1", "len(tokens) - 1", "the whole batch"),
-    ("while waiting", "if waiting", "stands empty"),
-    ("running[:] =", "running =", "still there"),
-    (" - arrival <=", " <=", "from the arrival"),
-    ("all(each <= gap for each in gaps)", "sum(gaps) <= gap * len(gaps)", "One long gap"),
+    ("ids += tokens[computed:]", "ids += tokens", "in the cache"),
+    ("range(computed, len(tokens))", "range(len(tokens) - computed)", "start of its own text"),
+    ("range(computed, len(tokens))", "range(len(positions), len(ids))", "rows' numbers"),
+    ("append(len(ids) - 1)", "append(len(tokens) - computed - 1)", "whole batch"),
+    ("append(len(ids) - 1)", "append(len(ids))", "!whole batch"),
+    ("running[:] = ", "running = ", "only renames"),
+    ("while waiting and", "if waiting and", "stands empty"),
+    ("if not request.finish_reason", "", "!only renames"),
+    ("not request.finish_reason", 'request.finish_reason != "stop"', "still there"),
+    ("len(running) < seats:\n        # END", "len(running) < 3:\n        # END", "2 seats"),
+    ("waiting.pop(0)", "waiting.pop()", "it should be 'acx'"),
+    ("times[0] - arrival", "times[0]", "from the arrival"),
+    ("arrival <= first", "arrival < first", "exactly `first`"),
+    ("each <= gap", "each < gap", "exactly `gap`"),
+    ("all(each <= gap for each in gaps)", "sum(gaps) <= gap * len(gaps)", "whatever the average"),
+    (GAPS, "for i in range(1, len(times) - 1)", "should be"),
+    (GAPS, "for i in range(len(times) - 2)", "!average"),
+    ("each <= gap", "each <= 0.5", "gap=1"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    ("stages/continuous.py", "return True", "return not self.running", "static batching"),
+    ("stages/continuous.py", "return True", "return len(self.running) < 3", "9 seats"),
+    ("stages/continuous.py", "def may_admit", "def can_admit", "static batching"),
+]
+
+ALSO_RIGHT = [
+    ("running.append(waiting.pop(0))", "running.insert(0, waiting.pop(0))"),
+    ("return ids, positions, output_rows", "return tuple(ids), positions, output_rows"),
+]

@@ -6,10 +6,51 @@ EXERCISES = [
     (" + eps)", ")", "Add eps"),
     ("warp_sum(squares)", "squares", "warp_sum too"),
     ('action == "write" or ', "", "still be reading"),
-    ("return index", "return len(steps) - 1", "still be reading"),
+    ("return index", "return len(steps) - 1", "!still be reading"),
     (" * scales[blockIdx.x]", "", "scales have not"),
     ("(int8_t)", "(uint8_t)", "lost its sign"),
     ("8 * (i % 4)", "8 * (3 - i % 4)", "lowest byte"),
+    ("low(g.at[i]) * a", "low(load(norm + chunk).at[i]) * a", "reads norm more than once"),
+    (
+        "threadIdx.x; chunk < chunks; chunk += 32) {\n        Packed",
+        "threadIdx.x ? chunks : 0; chunk < chunks; ++chunk) {\n        Packed",
+        "Share it out",
+    ),
+    ("array in busy", 'array == "x"', "it should be 3"),
+    ("scales[blockIdx.x]", "scales[0]", "first row's scale"),
 ]
 
-PROMOTIONS = []
+QKV, ROPE, MATVEC = "kernels/project_qkv.cu", "kernels/rope_write.cu", "kernels/matvec.cu"
+WAIT, TIMES = "    wait_for_earlier_kernels();\n", "    float2 result = rows.times(x, norm, eps);\n"
+
+PROMOTIONS = [
+    (QKV, "tables + table_starts[token]", "tables", "table_starts"),
+    (QKV, "position = positions[token]", "position = token", "not its position"),
+    (QKV, "sincosf(position *", "sincosf(token *", "not its position"),
+    (QKV, "else if (position >= 0)", "else", "slots in which keys were written"),
+    (QKV, "if (!is_value) sincosf", "sincosf", "not values"),
+    (QKV, WAIT, "", "never calls wait_for_earlier_kernels"),
+    (MATVEC, WAIT + TIMES, TIMES + WAIT, "reads `x` before"),
+    (MATVEC, "row + 1 < outputs", "row < outputs", "project_logits"),
+    (MATVEC, "row, outputs + row, norm", "outputs + row, row, norm", "SiLU is for the gate"),
+    ("kernels/row_pair.cuh", ">= ROW_CHUNKS) break;", "> ROW_CHUNKS) break;", "(2, 1096)"),
+    ("kernels/row_pair.cuh", "__syncthreads();", "", "shared memory"),
+    ("kernels/row_pair.cuh", " + eps", "", "eps is missing"),
+    (ROPE, "tables + table_starts[token]", "tables", "table_starts"),
+    (ROPE, "position = positions[token]", "position = token", "not its position"),
+    (ROPE, "if (position < 0) return;", "", "slots in which keys were written"),
+    (ROPE, "__syncthreads();", "", "shared memory"),
+    ("kernels/add_norm.cu", "stream[row + chunk] = sums[d];", "", "sum has not been stored"),
+    ("model/fused_llama.py", "norms[layer + 1]", "norms[layer]", "two prompts"),
+    ("model/fused_llama.py", "a.stream, w.mlp_norm", "a.stream, w.attention_norm", "tiny model"),
+    ("model/fused_cache.py", "keys[layer]", "keys[0]", "tiny model"),
+]
+
+ALSO_RIGHT = [
+    ("load_once(row + chunk)", "load(row + chunk)"),
+    (
+        "if (threadIdx.x == 0) out[blockIdx.x] = result",
+        "if (threadIdx.x == 31) out[blockIdx.x] = result",
+    ),
+    ('action == "write" or', 'action != "read" or'),
+]

@@ -9,6 +9,56 @@ EXERCISES = [
     ("        sum += stages", "        finish_copies();\n        sum += stages", "overlaps"),
     ("= c[2]", "= c[1]", "same row"),
     ("1.0f), pack(1.0f, 1.0f)", "1.0f), 0", "Both of B's"),
+    ("float c[4] = {};", "float c[4];", "start c at zero"),
+    ("i < 4; ++i) out[", "i < 3; ++i) out[", "never written"),
+    (
+        "        sum += stages",
+        "        if (tile) finish_copies();\n        sum += stages",
+        "overlaps",
+    ),
+    ("pack(1.0f, 1.0f), pack(1.0f, 1.0f)", "1, 1", "Use pack"),
+    ("mma(c, a, pack(1.0f, 1.0f), pack(1.0f, 1.0f));", "", "!Use pack"),
+    (", out[row + 8] = c[2]", "", "two rows"),
+    ("if (quad == 0)", "if (quad == 4)", "!two rows"),
+    ("if (quad == 0) ", "", "several threads"),
 ]
 
-PROMOTIONS = []
+KERNEL, QUERIES = "kernels/tensor_attention.cu", "kernels/queries.cuh"
+CORES, SOFTMAX = "kernels/tensor_cores.cuh", "kernels/row_softmax.cuh"
+
+PROMOTIONS = [
+    (KERNEL, "tables + table_starts[first]", "tables", "table_starts"),
+    (
+        KERNEL,
+        "positions[first], context = positions[last]",
+        "first, context = last",
+        "not its position",
+    ),
+    (KERNEL, "wait_for_earlier_kernels();", "", "never calls"),
+    (KERNEL, "if (token <= last) ", "", "chunks at positions"),
+    (QUERIES, "c % 2 * 2 + half", "c % 2 + 2 * half", "wrong"),
+    (QUERIES, "finish_copies();", "", "waited for"),
+    (QUERIES, "__syncthreads();", "", "shared memory"),
+    (QUERIES, "min(first_key + key, end - 1)", "first_key + key", "chunks at positions"),
+    (QUERIES, "most > 1e30f", "false", "one old key"),
+    (QUERIES, "most > 1e30f", "isinf(most)", "scores 85 above"),
+    (QUERIES, "__syncthreads_or(own.overflowed())", "own.overflowed()", "barrier"),
+    (SOFTMAX, "largest = -1e30f", "largest = 0.0f", "chunks at positions"),
+    (SOFTMAX, "11.3137085f", "8.0f", "heads of 128"),
+    (CORES, "k / 4 * 2 + i / 2", "k / 4 + i / 2 * 2", "mma_by_shuffles"),
+    (
+        CORES,
+        "bf16(first).bits | (uint32_t)bf16(second)",
+        "bf16(second).bits | (uint32_t)bf16(first)",
+        "low half",
+    ),
+]
+
+ALSO_RIGHT = [
+    (
+        "if (quad == 0) out[row] = c[0], out[row + 8] = c[2];",
+        "if (quad < 2) out[row + 8 * quad] = c[2 * quad];",
+    ),
+    ("pack(1.0f, 1.0f), pack(1.0f, 1.0f)", "0x3f803f80, 0x3f803f80"),
+    ("[63 - own].at[0];", "[63 - own].at[0];\n        __syncthreads();"),
+]

@@ -1,16 +1,63 @@
 """Notebook 27."""
 
+ADVANCE = "scheduler.pool.advance(chunk.request, chunk.end)"
+
 EXERCISES = [
     ("for chunk in chunks:", "for chunk in [c for c in chunks if c.samples]:", "still advance"),
+    ("chunk.request, chunk.end)", "chunk.request, chunk.end - 1)", "!still advance"),
     ("scheduler.remove(request)", "pass", "still running"),
-    ("return requests", "return sorted(requests, key=lambda r: r.max_length)", "of finishing"),
+    ("scheduler.remove(request)", "scheduler.running.remove(request)", "kept its blocks"),
+    ("if request.finish_reason:", "if True:", "before it finished"),
+    ("extend(request, token, ())", "extend(request, token + 1, ())", "should be [[19, 20"),
+    ("extend(request, token, ())", "extend(request, token + 1, ())", "!blocks"),
+    (ADVANCE, "chunk.request.computed = chunk.end", "Nothing was cached"),
+    (
+        "engine.step()\n    finally",
+        "engine.step()\n            requests.sort(key=lambda x: not x.finish_reason)\n    finally",
+        "of finishing",
+    ),
+    ("return requests", "return requests[::-1]", "!of finishing"),
+    ("while engine.has_work:", "while not requests[0].finish_reason:", "list of answers"),
+    ("while engine.has_work:", "while not requests[-1].finish_reason:", "list of answers"),
+    ("engine.step()", "pass", "never ends"),
     ("engine.abort(request)", "pass", "still in the engine"),
     ("[len(prompt) for prompt in prompts]", "[0] * len(prompts)", "each new token once"),
+    ("yield index, token", "yield prompts.index(prompts[index]), token", "prompt 1's tokens"),
+    ("yield index, token", "yield index, token + 1", "!each new token once"),
     (
-        "engine.abort(request)\n    # END SOL",
-        "pass\n    # END SOL",
-        "stopped early",
+        "engine.step()\n            for index",
+        "engine.step(), engine.step()\n            for index",
+        "yield after each step",
     ),
+    ("engine.abort(request)\n    # END SOL", "pass\n    # END SOL", "stopped early"),
 ]
 
-PROMOTIONS = []
+ALSO_RIGHT = [
+    ("for chunk in chunks:\n        " + ADVANCE, f"[{ADVANCE} for chunk in chunks[::-1]]"),
+    ("while engine.has_work:", "while not all(each.finish_reason for each in requests):"),
+    ("in enumerate(requests):", "in reversed(list(enumerate(requests))):"),
+]
+
+CORE = "engine/core.py"
+PROMOTIONS = [
+    (CORE, "extend(request, token, ", "extend(request, token + 1, ", "should be [30, 45, 65, 24"),
+    (CORE, "extend(request, token, ", "extend(request, token + 1, ", "one more than the sampler"),
+    (CORE, "extend(request, token, ", "extend(request, token // 2, ", "!one more"),
+    (CORE, "token, self.config.eos_token_ids)", "token, ())", "ran on past"),
+    (CORE, "if request.finish_reason:", "if False:", "the scheduler still has"),
+    (CORE, "if len(ids) > slots:", "if False:", "was accepted"),
+    (CORE, "slots + 1, ", "", "max_length"),
+    (CORE, "params = dataclasses.replace(params)", "pass", "a caller who changes"),
+    (CORE, "if params.seed is None", "if not params.seed", "seed=0"),
+    (CORE, "if request.has_placeholder:", "if False:", "aborted after"),
+    (CORE, " or bool(self.overlap and self.overlap.owes_tokens)", "", "AheadRunner"),
+    ("engine/sizing.py", "share - weights - ", "share - ", "nothing for the weights"),
+    ("engine/sizing.py", " - _HEADROOM", "", "headroom"),
+    ("engine/assembly.py", "sm >= 80", "sm >= 75", "sm_75"),
+    ("engine/outputs.py", "tokens[: first.prompt_length]", "tokens", "prompt_token_ids"),
+    ("llm.py", "self.engine.abort(request)", "pass", "third prompt that is too long"),
+    ("llm.py", "finally:  # After", "except Exception:  # After", "Ctrl-C"),
+    ("llm.py", "self.engine.step()", "pass", "never ends"),
+    ("llm.py", " or shown < len(request.text)", "", "list of pieces"),
+    ("llm.py", "add_special_tokens=False", "add_special_tokens=True", "prompt_token_ids"),
+]

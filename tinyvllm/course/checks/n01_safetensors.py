@@ -1,9 +1,12 @@
 """Notebook 01: safetensors and your model."""
 
+import contextlib
 import dataclasses
 import io
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -19,9 +22,9 @@ from tinyvllm.model.shapes import tensor_shapes
 
 def _example() -> tuple[dict[str, HostArray], bytes]:
     random = np.random.default_rng(0)
-    shapes = {"a": (3, 5), "b": (400, 64), "c": (7,), "d": (5, 3)}
+    shapes = {"a": (3, 5), "b": (400, 64), "c": (7,), "d": (5, 3), "e": (2, 3, 4)}
     tensors = {name: random.standard_normal(shape).astype(bf16) for name, shape in shapes.items()}
-    return tensors, save(tensors)
+    return tensors, save(tensors, {"format": "pt"})
 
 
 def _as_found(content: bytes, start: int, like: HostArray, dtype: Any = bf16) -> HostArray:
@@ -31,16 +34,36 @@ def _as_found(content: bytes, start: int, like: HostArray, dtype: Any = bf16) ->
         return np.frombuffer(raw, dtype).reshape(like.shape).astype(np.float64)
 
 
+@contextlib.contextmanager
+def _without_the_library() -> Iterator[None]:
+    modules: set[str] = set()
+
+    def note(frame: FrameType, event: str, called: Any) -> None:
+        native = getattr(called, "__module__", None) if event == "c_call" else None
+        modules.add(str(native or frame.f_globals.get("__name__")).partition(".")[0])
+
+    before = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        sys.setprofile(before)
+    require(
+        "safetensors" not in modules, "Read the bytes yourself, without the safetensors library."
+    )
+
+
 def check_read_tensor(read_tensor: Callable[[bytes, str], HostArray]) -> None:
     tensors, content = _example()
     header = int.from_bytes(content[:8], "little")
     for name, tensor in tensors.items():
         try:
-            found = read_tensor(content, name)
+            with _without_the_library():
+                found = read_tensor(content, name)
         except UnicodeDecodeError as error:
             raise Mistake(
-                "What you parsed as JSON runs on into the tensors. The header starts at byte 8, "
-                "and its length is little-endian."
+                "What you parsed as JSON is not all text, so it is not just the header. That "
+                "starts at byte 8, and the 8 bytes before it are its length, little-endian."
             ) from error
         require(
             np.shape(found) != (tensor.size,) or tensor.ndim == 1, "Reshape it: it is still flat."
@@ -62,18 +85,34 @@ def check_read_tensor(read_tensor: Callable[[bytes, str], HostArray]) -> None:
 
 def check_count(count_parameters: Callable[[ModelConfig], int]) -> None:
     llama = read_config(LLAMA_SHAPE)
-    for kv_heads, tied, size in [(32, False, 64), (8, False, 64), (32, True, 64), (8, True, 128)]:
-        config = dataclasses.replace(llama, kv_heads=kv_heads, tied_head=tied, head_dim=size)
+    # In a real Llama many sizes are multiples of each other, which hides the use of the wrong one.
+    odd = dataclasses.replace(
+        llama, vocab_size=211, hidden_size=136, intermediate_size=200, layers=3, heads=6
+    )
+    for model, kv_heads, tied, size in [
+        (llama, 32, False, 64),
+        (llama, 8, False, 64),
+        (llama, 32, True, 64),
+        (llama, 8, True, 128),
+        (odd, 2, False, 64),
+        (odd, 3, True, 128),
+    ]:
+        config = dataclasses.replace(model, kv_heads=kv_heads, tied_head=tied, head_dim=size)
         wanted = sum(map(math.prod, tensor_shapes(config).values()))
         table = config.vocab_size * config.hidden_size
-        narrower = 2 * (32 - kv_heads) * config.head_dim * config.hidden_size * config.layers
-        mistakes = {
-            "The excess is one embedding table. A tied head is not stored again.": wanted + table,
-            "One embedding table is missing: this model's head is not tied.": wanted - table,
+        narrower = (
+            2 * (config.heads - kv_heads) * config.head_dim * config.hidden_size * config.layers
+        )
+        head = (
+            {"The excess is one embedding table. A tied head is not stored again.": wanted + table}
+            if tied
+            else {"One embedding table is missing. This model's head is not tied.": wanted - table}
+        )
+        mistakes = head | {
             "The excess is in k_proj and v_proj. How many heads do they have?": wanted + narrower,
             "q_proj and o_proj still have all the heads.": wanted - narrower,
         }
-        case = f"head_dim={size}, kv_heads={kv_heads} and tied_head={tied}"
+        case = f"heads={config.heads}, head_dim={size}, kv_heads={kv_heads} and tied_head={tied}"
         compare(count_parameters(config), wanted, case, relative=0, mistakes=mistakes)
 
 
@@ -85,10 +124,14 @@ class _CountingFile(io.BytesIO):
         self.bytes_read += len(content)
         return content
 
+    def getvalue(self) -> bytes:
+        self.seek(0)
+        return self.read()
+
 
 def check_read_row(read_row: Callable[[io.BytesIO, str, int], HostArray]) -> None:
     tensors, content = _example()
-    for name, row in [("b", 0), ("b", 2), ("b", 399), ("d", 4)]:
+    for name, row in [("b", 0), ("b", 2), ("b", 399), ("d", 4), ("a", 1)]:
         file, tensor = _CountingFile(content), tensors[name]
         start = content.index(tensor.tobytes())
         too_early = _as_found(content, start + row * tensor.shape[1], tensor[row])
@@ -102,7 +145,7 @@ def check_read_row(read_row: Callable[[io.BytesIO, str, int], HostArray]) -> Non
         found = read_row(file, name, row)
         compare(found, tensor[row], f"row {row} of {name!r}", relative=0, mistakes=mistakes)
         require(
-            file.bytes_read < 1000,
+            file.bytes_read <= 2 * (data_start + tensor[row].nbytes),
             f"The row is right, but you read {file.bytes_read:,} bytes for it. Use file.seek.",
         )
 

@@ -6,32 +6,48 @@ import numpy as np
 
 from tinyvllm.course.comparing import compare, poisoned, random_bf16
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_shared_out
-from tinyvllm.device import Kernel, to_device, traced
+from tinyvllm.course.habits import require_shared_out, written
+from tinyvllm.device import Kernel, bf16, to_device, traced
 from tinyvllm.kernels.add import add
 
 
 def check_add() -> None:
     for count in (256, 512, 1000, 1):
-        (x, on_device), (y, update) = random_bf16(count), random_bf16(count, seed=1)
         with traced() as trace:
-            add(on_device, update)
-        rounds = np.where(np.arange(count) < 256, math.ceil(count / 256), 0)
-        mistakes = {
-            "x has been overwritten with update. Add to it.": y,
-            "x has not changed. Is the sum stored back into it?": x,
-            "Every block has worked on the first 256 elements. Use blockIdx.x too.": x + rounds * y,
-        }
-        compare(on_device, x + y, f"{count} elements", absolute=0.02, mistakes=mistakes)
+            compare_add(count)
         require_shared_out(trace, most_bytes=2)
 
 
+def compare_add(*shape: int) -> None:
+    (x, on_device), (y, update) = random_bf16(*shape), random_bf16(*shape, seed=1)
+    add(on_device, update)
+    repeated = x.ravel().copy()
+    for _ in range(math.ceil(x.size / 256)):
+        repeated[:256] = (repeated + y.ravel())[:256].astype(bf16)
+    mistakes = {
+        "x has been overwritten with update. Add to it.": y,
+        "x has not changed. Is the sum stored back into it?": x,
+    }
+    if x.size >= 512:  # With fewer, one block too few looks the same.
+        advice = "Every block has worked on the first 256 elements. Use blockIdx.x too."
+        mistakes[advice] = repeated.reshape(shape)
+    compare(on_device, x + y, f"arrays of shape {shape}", mistakes=mistakes)
+    compare(update, y, f"arrays of shape {shape}, in `update`, which must not change", relative=0)
+
+
 def check_reverse(reverse: Kernel) -> None:
-    for count, threads in [(8, 8), (32, 8), (100, 32)]:
-        x, out = np.arange(count, dtype=np.float32), poisoned(count, np.float32)
-        reverse[math.ceil(count / threads), threads](out, to_device(x), count)
+    for count, threads in [(8, 8), (32, 8), (100, 32), (7, 32)]:
+        x, out = np.arange(count, dtype=np.float32) ** 2 + 0.5, poisoned(count, np.float32)
+        blocks = math.ceil(count / threads)
+        with traced() as trace:
+            reverse[blocks, threads](out, to_device(x), count)
+        # What is reached if each block starts 0, 1 or gridDim.x elements after the one before.
+        reached = [np.arange(count) < (blocks - 1) * step + threads for step in (0, 1, blocks)]
         advice = "No thread has that index. How many elements come before a block's first?"
-        compare(out, x[::-1], f"{count} elements in blocks of {threads}", unwritten=advice)
+        fits = any((written(out) == each).all() for each in reached)
+        case = f"{count} elements in blocks of {threads}"
+        compare(out, x[::-1], case, relative=0, unwritten=advice if fits else "")
+        require_shared_out(trace, most_bytes=4)
 
 
 def check_add_bias(add_bias: Kernel) -> None:

@@ -4,42 +4,69 @@ import numpy as np
 
 from tinyvllm.course.comparing import compare, poisoned, random_bf16
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_coalesced, require_shared_out, require_wide
-from tinyvllm.device import Kernel, to_device, traced
+from tinyvllm.course.habits import (
+    require_coalesced,
+    require_interleaved,
+    require_shared_out,
+    require_wide,
+    why_unwritten,
+)
+from tinyvllm.device import Array, HostArray, Kernel, to_device, traced
 from tinyvllm.kernels.embedding import embedding
 
 IDS = [6, 0, 6, 3]
-TAIL = "Does some thread reach the end of every row, whatever its length?"
+
+
+def compare_rows(out: Array, table: HostArray, case: str) -> None:
+    mistakes = {
+        "That is row `token` of the table. You want row ids[token].": table[: len(IDS)],
+        "Every token has got row 0 of the table. Row r starts r whole rows in.": table[
+            [0] * len(IDS)
+        ],
+    }
+    compare(
+        out,
+        table[IDS],
+        case,
+        relative=0,
+        absolute=0,
+        mistakes=mistakes,
+        unwritten=why_unwritten(out),
+    )
+
+
+def compare_embedding(width: int) -> None:
+    (table, on_device), out = random_bf16(7, width), poisoned((len(IDS), width))
+    embedding(out, on_device, to_device(IDS, np.int32))
+    compare_rows(out, table, f"ids {IDS} and rows of {width}")
 
 
 def check_embedding() -> None:
-    for width in (256, 576, 8, 8200):
-        (table, on_device), out = random_bf16(7, width), poisoned((len(IDS), width))
+    for width in (256, 576, 8, 16424):  # The last takes 1,024 threads two rounds and a bit.
         with traced() as trace:
-            embedding(out, on_device, to_device(IDS, np.int32))
-        mistakes = {"That is row `token` of the table. You want row ids[token].": table[: len(IDS)]}
-        compare(out, table[IDS], f"rows of {width}", relative=0, mistakes=mistakes, unwritten=TAIL)
-        require_shared_out(trace, most_bytes=32)
+            compare_embedding(width)
+    require_shared_out(trace, most_bytes=48)
     require_wide(trace)
+    require_interleaved(trace)
 
 
 def check_copy_rows(copy_rows: Kernel) -> None:
-    for width in (1000, 64, 2048):
+    for width in (1000, 64, 7, 2048):
         (table, on_device), out = random_bf16(7, width), poisoned((len(IDS), width))
         with traced() as trace:
             copy_rows[len(IDS), 64](out, on_device, to_device(IDS, np.int32), width)
-        compare(out, table[IDS], f"rows of {width} and 64 threads", relative=0, unwritten=TAIL)
+        compare_rows(out, table, f"rows of {width} and 64 threads")
     require_shared_out(trace, most_bytes=64)
     require_coalesced(trace)
 
 
 def check_embed_with_position(kernel: Kernel) -> None:
     positions = [5, 6, 0, 2]
-    for width in (256, 1048):
+    for width, threads in [(256, 32), (8, 32), (1048, 32), (3336, 96)]:
         (words, word_table), (places, place_table) = (random_bf16(7, width, seed=s) for s in (0, 1))
         out, rows = poisoned((len(IDS), width)), [to_device(x, np.int32) for x in (IDS, positions)]
         with traced() as trace:
-            kernel[len(IDS), 32](out, word_table, place_table, *rows, width // 8)
+            kernel[len(IDS), threads](out, word_table, place_table, *rows, width // 8)
         mistakes = {
             "A token's position is positions[token], and not its row in this launch.": (
                 words[IDS] + places[: len(IDS)]
@@ -47,9 +74,11 @@ def check_embed_with_position(kernel: Kernel) -> None:
             "The position's row has not been added.": words[IDS],
         }
         wanted = words[IDS] + places[positions]
-        compare(out, wanted, f"rows of {width}", mistakes=mistakes, unwritten=TAIL)
+        case = f"rows of {width} and {threads} threads"
+        compare(out, wanted, case, mistakes=mistakes, unwritten=why_unwritten(out))
     require_shared_out(trace, most_bytes=80)
     require_wide(trace)
+    require_interleaved(trace)
 
 
 EXERCISES = {

@@ -1,12 +1,21 @@
 """Notebook 06: RMSNorm and parallel reduction."""
 
+import re
+
 import numpy as np
 
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_few_reads, require_wide
+from tinyvllm.course.habits import (
+    require_few_reads,
+    require_interleaved,
+    require_shared_out,
+    require_wide,
+    why_unwritten,
+)
 from tinyvllm.device import HostArray, Kernel, bf16, to_device, traced
+from tinyvllm.kernels import loader
 from tinyvllm.kernels.rmsnorm import rmsnorm
 from tinyvllm.kernels.rows import threads_for
 
@@ -15,19 +24,33 @@ TAIL = "Does your loop go on until the end of the row, even if that is longer th
 
 
 def check_rmsnorm() -> None:
-    for tokens, width, scale in [(3, 256, 1), (2, 512, 1), (3, 576, 50), (1, 8, 1), (2, 12296, 1)]:
+    require(
+        not re.search(r'^\s*#\s*include\s*["<]reduce', loader.read("rmsnorm.cu"), re.MULTILINE),
+        "The reduction is the exercise. Write it in this cell, without reduce.cuh.",
+    )
+    for tokens, width, scale in [
+        (3, 256, 1),
+        (2, 512, 1),
+        (3, 576, 50),
+        (1, 8, 1),
+        (2, 4616, 1),
+        (2, 12296, 1),
+    ]:
         compare_rmsnorm(random_bf16(tokens, width, scale=scale)[0], f"{tokens} rows of {width}")
     compare_rmsnorm(random_bf16(2, 64, scale=1e-3)[0], "values near 0.001")
+    compare_rmsnorm(random_bf16(2, 64)[0], "eps = 0.5", eps=0.5)
     # Each small square is less than half of bf16's last place at 1, so a bf16 sum drops them all.
     compare_rmsnorm(
         np.tile([1.0] + [31 / 512] * 7, (1, 64)), "one large value among seven small ones"
     )
 
-    x = random_bf16(1, 2048)[1]
+    x = random_bf16(1, 16384)[1]
     with traced() as trace:
         rmsnorm(poisoned(x.shape), x, x[0], EPS)
-    require_few_reads(trace, most_bytes=x.nbytes // 4)
+    require_few_reads(trace, most_bytes=x.nbytes // 64)
+    require_shared_out(trace, most_bytes=32)
     require_wide(trace)
+    require_interleaved(trace)
     shared = trace.accesses(writes=False)
     require(
         np.bincount(shared["thread"][shared["shared"]], minlength=1).max() <= 64,
@@ -35,14 +58,14 @@ def check_rmsnorm() -> None:
     )
 
 
-def compare_rmsnorm(x: HostArray, case: str) -> None:
+def compare_rmsnorm(x: HostArray, case: str, eps: float = EPS) -> None:
     tokens, width = x.shape
     weight, gains = random_bf16(width, seed=1)
     out = poisoned(x.shape)
-    rmsnorm(out, to_device(x, bf16), gains, EPS)
+    rmsnorm(out, to_device(x, bf16), gains, eps)
 
-    def given(squares: HostArray, count: int = width, eps: float = EPS) -> HostArray:
-        with np.errstate(invalid="ignore"):
+    def given(squares: HostArray, count: int = width, eps: float = eps) -> HostArray:
+        with np.errstate(invalid="ignore", divide="ignore"):
             return np.asarray(x / np.sqrt(squares / count + eps) * weight)
 
     threads = threads_for(width // 8)
@@ -65,13 +88,22 @@ def compare_rmsnorm(x: HostArray, case: str) -> None:
         "That is the root of the sum. Divide by the row's width first.": given(total, 1),
         "You divided by the number of chunks, and each holds eight.": given(total, width // 8),
         "eps is missing from under the root.": given(total, eps=0),
+        "eps is a parameter. Use the value that is passed in.": given(total, eps=EPS),
+        "Every row is scaled by the first row's sum. Add `row` to the index of each load.": given(
+            total[:1]
+        ),
+        "Every row has the first row's numbers. Add `row` to the index of each load.": given(
+            total[:1]
+        )[[0] * tokens],
         "The result has not been multiplied by weight.": given(total) / weight,
         f"The sum leaves out the end of the row. {TAIL}": given(first_pass),
         "Small squares were lost beside large ones. Keep sums in float.": given(largest_only),
         f"Some slots never reach the total. Follow the halving from {threads} threads: what "
         "becomes of the last slot when their number is odd?": given(slots[:, :1]),
     }
-    compare(out, oracle.rmsnorm(x, weight, EPS), case, mistakes=mistakes, unwritten=TAIL)
+    compare(
+        out, oracle.rmsnorm(x, weight, eps), case, mistakes=mistakes, unwritten=why_unwritten(out)
+    )
 
 
 def check_layernorm(layernorm: Kernel) -> None:
@@ -96,8 +128,11 @@ def check_layernorm(layernorm: Kernel) -> None:
             "eps is missing from under the root.": centred / np.sqrt(variance) * weight + bias,
         }
         case = f"{tokens} rows of {width} and {threads} threads"
-        compare(out, scaled + bias, case, absolute=1e-4, mistakes=mistakes, unwritten=TAIL)
+        compare(
+            out, scaled + bias, case, absolute=1e-4, mistakes=mistakes, unwritten=why_unwritten(out)
+        )
         require_few_reads(trace, most_bytes=24 * (width // threads + 1))
+        require_shared_out(trace, most_bytes=2 * (width // threads + 1))
 
 
 EXERCISES = {

@@ -7,7 +7,13 @@ import numpy as np
 
 from tinyvllm.course.comparing import Mistake, compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_coalesced, require_few_reads, require_wide
+from tinyvllm.course.habits import (
+    require_coalesced,
+    require_few_reads,
+    require_interleaved,
+    require_shared_out,
+    require_wide,
+)
 from tinyvllm.device import Array, HostArray, Kernel, traced
 
 TILE = 16
@@ -25,7 +31,14 @@ def _usual_mistakes(x: HostArray, weight: HostArray) -> dict[str, HostArray]:
 
 
 def check_tiled(tiled: Kernel) -> None:
-    for tokens, inputs, outputs in [(16, 16, 16), (32, 48, 16), (16, 40, 16), (5, 70, 21)]:
+    for tokens, inputs, outputs in [
+        (16, 16, 16),
+        (32, 48, 16),
+        (16, 40, 16),
+        (5, 70, 21),
+        (37, 19, 53),
+        (1, 3, 2),
+    ]:
         (x, rows), (weight, matrix) = (
             random_bf16(tokens, inputs),
             random_bf16(outputs, inputs, seed=1),
@@ -39,13 +52,15 @@ def check_tiled(tiled: Kernel) -> None:
         whole, last = inputs // TILE * TILE, (inputs - 1) // TILE * TILE
         mistakes = _usual_mistakes(x, weight) | {
             "The last, partly filled tile is left out.": x[:, :whole] @ weight[:, :whole].T,
-            "That is the last tile alone: the sum must carry over.": x[:, last:]
-            @ weight[:, last:].T,
+            "That is the last tile alone: the sum must carry over.": (
+                x[:, last:] @ weight[:, last:].T
+            ),
         }
         case = f"{tokens} tokens, {inputs} inputs and {outputs} outputs"
         compare(out, x @ weight.T, case, absolute=1e-4, mistakes=mistakes)
         if inputs % TILE == 0:
             require_coalesced(trace)
+        require_shared_out(trace, most_bytes=2)
         loads = np.count_nonzero(~trace.accesses(writes=False)["shared"])
         require(
             loads <= math.prod(blocks) * 2 * TILE * (inputs + TILE),
@@ -55,7 +70,7 @@ def check_tiled(tiled: Kernel) -> None:
 
 
 def check_linear(linear: Callable[[Array, Array, Array], None]) -> None:
-    for tokens, inputs, outputs in [(8, 8, 8), (3, 8, 8), (3, 16, 8), (5, 8, 24)]:
+    for tokens, inputs, outputs in [(8, 8, 8), (3, 8, 8), (3, 16, 8), (5, 8, 24), (33, 72, 7)]:
         (x, rows), (weight, matrix) = (
             random_bf16(tokens, inputs),
             random_bf16(outputs, inputs, seed=1),
@@ -64,10 +79,9 @@ def check_linear(linear: Callable[[Array, Array, Array], None]) -> None:
         try:
             linear(out, rows, matrix)
         except ValueError as error:
-            raise Mistake(
-                f"With {case}, gemm refused: {error}. A leading dimension is the length of a row "
-                "of the array as NumPy sees it."
-            ) from error
+            advice = " A leading dimension is the length of a row of the array as NumPy sees it."
+            is_leading = str(error).startswith(f"lda is {outputs},")
+            raise Mistake(f"With {case}, gemm refused: {error}.{advice * is_leading}") from error
         compare(out, x @ weight.T, case, absolute=1e-4, mistakes=_usual_mistakes(x, weight))
 
 
@@ -84,7 +98,7 @@ def check_matvec(matvec: Kernel) -> None:
         }
         compare(out, weight @ x, f"a weight of {weight.shape}", absolute=1e-3, mistakes=mistakes)
     require_wide(trace, stores=False)
-    require_coalesced(trace, stores=False)
+    require_interleaved(trace)
     require_few_reads(trace, most_bytes=weight.shape[1])
 
 

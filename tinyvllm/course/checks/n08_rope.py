@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinyvllm.course import oracle
-from tinyvllm.course.comparing import compare, random_bf16
+from tinyvllm.course.comparing import compare, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import HostArray, to_device
 from tinyvllm.kernels.rope import rope
@@ -25,8 +25,14 @@ def _rotate_neighbours(x: HostArray, angles: HostArray) -> HostArray:
 
 
 def check_rope() -> None:
-    cases = [([0, 1, 2], 4, 4, 64), ([7, 0, 300], 4, 4, 64), ([5, 9], 7, 5, 128), ([3], 3, 2, 64)]
-    for positions, heads, rotated, head_dim in cases:
+    # Neither 301 nor 5009 is a bf16, and a block has room for four heads.
+    for positions, heads, rotated, head_dim in [
+        ([0, 1, 2], 4, 4, 64),
+        ([7, 0, 301], 4, 4, 64),
+        ([5, 9], 7, 5, 128),
+        ([3], 3, 2, 64),
+        ([5009, 12, 12, 501, 1], 11, 9, 64),
+    ]:
         frequencies = _frequencies(head_dim)
         x, on_device = random_bf16(len(positions), heads, head_dim)
         rope(on_device, to_device(positions, np.int32), to_device(frequencies), rotated)
@@ -58,7 +64,7 @@ def check_rope() -> None:
 
 
 def check_conversion(to_halves: Callable[[HostArray, int], HostArray]) -> None:
-    for heads, head_dim in [(1, 8), (3, 8), (2, 64)]:
+    for heads, head_dim in [(1, 8), (3, 8), (2, 64), (7, 6)]:
         weight = np.random.default_rng(0).standard_normal((heads * head_dim, 5))
         by_head, order = weight.reshape(heads, head_dim, 5), _neighbours_first(head_dim)
         mistakes = {
@@ -70,7 +76,9 @@ def check_conversion(to_halves: Callable[[HostArray, int], HostArray]) -> None:
             ),
         }
         wanted, case = by_head[:, order].reshape(weight.shape), f"{heads} heads of {head_dim}"
-        compare(to_halves(weight.copy(), head_dim), wanted, case, relative=0, mistakes=mistakes)
+        given = weight.copy()
+        compare(to_halves(given, head_dim), wanted, case, relative=0, mistakes=mistakes)
+        require(np.array_equal(given, weight), "Return a new array, and leave `weight` as it is.")
 
 
 EXERCISES = {

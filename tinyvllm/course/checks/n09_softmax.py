@@ -4,86 +4,126 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tinyvllm.course.comparing import compare, require
+from tinyvllm.course.comparing import compare
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import Array, HostArray, Kernel, to_device, to_host
+from tinyvllm.course.habits import require_few_reads
+from tinyvllm.device import Array, HostArray, Kernel, to_device, traced
 from tinyvllm.kernels.causal_softmax import causal_softmax
 
-
-def _softmax_over(scores: HostArray, visible: HostArray) -> HostArray:
-    with np.errstate(invalid="ignore"):
-        seen = np.where(visible, scores, -np.inf)
-        weights = np.exp(seen - seen.max(axis=-1, keepdims=True))
-        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+Mistakes = dict[str, HostArray]
 
 
-def _scores(*shape: int, shift: float = 0) -> HostArray:
-    values = 3 * np.random.default_rng(shape).standard_normal(shape) + shift
-    return values.astype(np.float32).astype(np.float64)
+def _softmax_over(
+    scores: HostArray, visible: HostArray, less: HostArray | float | None = None
+) -> HostArray:
+    """In float32, so that with the wrong number subtracted it fails just as a kernel does."""
+    seen = np.where(visible, scores, -np.inf).astype(np.float32)
+    with np.errstate(all="ignore"):
+        weights = np.exp(seen - (seen.max(axis=-1, keepdims=True) if less is None else less))
+        return np.where(visible, weights / weights.sum(axis=-1, keepdims=True), 0)
+
+
+def _scores(*shape: int) -> HostArray:
+    return 3 * np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def _compare(
+    softmax: Callable[[Array], None],
+    scores: HostArray,
+    visible: HostArray,
+    case: str,
+    mistakes: Mistakes,
+) -> None:
+    on_device = to_device(scores, np.float32)
+    softmax(on_device)
+    wanted = _softmax_over(scores, visible)
+    compare(on_device, wanted, case, relative=1e-4, absolute=1e-7, mistakes=mistakes)
+
+
+def _compare_extremes(
+    softmax: Callable[[Array], None], visible: HostArray, shape: tuple[int, ...], case: str
+) -> None:
+    """Any number that is subtracted cancels on paper. Only extreme scores show which it was."""
+
+    def attempt(scores: HostArray, these: str, wrong: dict[str, HostArray | float]) -> None:
+        mistakes = {advice: _softmax_over(scores, visible, less) for advice, less in wrong.items()}
+        _compare(softmax, scores, visible, f"{case}, and {these}", mistakes)
+
+    usual = _scores(*shape)
+    attempt(
+        usual + 200, "scores near 200", {"expf overflowed. Subtract the row's maximum first.": 0}
+    )
+    advice = "Every expf came out as 0. Is the maximum right when all scores are negative?"
+    attempt(usual - 200, "scores near -200", {advice: 0})
+    attempt(usual - 1e6, "scores near minus a million", {})
+    # Each row has its peak somewhere else: at either end of what it sees, or in between.
+    attempt(300 * usual, "scores that are hundreds apart", {})
+    for end, key in [
+        ("first", visible.argmax(axis=1)),
+        ("last", visible.cumsum(axis=1).argmax(axis=1)),
+    ]:
+        attempt(
+            usual + np.float32(300) * (np.arange(shape[-1]) == key[:, None]),
+            f"a peak at the {end} visible key",
+            {},
+        )
+    hidden = np.where(visible, usual, 300)
+    advice = "The maximum must take in the visible keys only."
+    attempt(hidden, "hidden scores of 300", {advice: hidden.max(axis=-1, keepdims=True)})
+
+
+def compare_softmax() -> None:
+    for heads, queries, keys in [(2, 5, 5), (3, 2, 70), (1, 1, 1), (1, 2, 2100)]:
+        scores = _scores(heads, queries, keys)
+        back = np.arange(keys - queries, keys)[:, None] - np.arange(keys)
+        visible, unmasked = back >= 0, _softmax_over(scores, np.ones_like(back, bool))
+        mistakes = {
+            "Nothing is masked: each query sees the future.": unmasked,
+            "The future is zeroed, but still counts in the total.": unmasked * visible,
+            "The future's scores are still there. They must become 0.": (
+                np.where(visible, _softmax_over(scores, visible), scores)
+            ),
+            "A query must see its own key too.": _softmax_over(scores, back > 0),
+            "The queries are the last tokens, and not the first. Even query 0 sees the "
+            "keys - queries tokens before it.": _softmax_over(scores, back >= keys - queries),
+        }
+        if keys <= 32:
+            advice = "Each thread has used only its own total. Use what block_sum returns."
+            mistakes[advice] = np.broadcast_to(visible, scores.shape)
+        _compare(causal_softmax, scores, visible, f"scores of shape {scores.shape}", mistakes)
+    for queries, keys in [(4, 70), (2, 1100)]:
+        visible = np.tri(queries, keys, keys - queries, dtype=bool)
+        _compare_extremes(
+            causal_softmax, visible, (1, queries, keys), f"{queries} queries, {keys} keys"
+        )
 
 
 def check_softmax() -> None:
-    cases = [(2, 5, 5, 0), (1, 3, 70, 0), (1, 2, 1100, 0), (1, 4, 40, 200), (1, 4, 40, -1e6)]
-    for heads, queries, keys, shift in cases:
-        scores = _scores(heads, queries, keys, shift=shift)
-        on_device = to_device(scores, np.float32)
-        causal_softmax(on_device)
-        case = f"{queries} queries, {keys} keys and scores near {shift}"
-        advice = (
-            "expf overflowed. Subtract the row's maximum first."
-            if shift > 0
-            else "every expf came out as 0. Is the maximum right when all scores are negative?"
-        )
-        require(not shift or np.isfinite(to_host(on_device)).all(), f"With {case}, {advice}")
-
-        def up_to(offset: int, queries: int = queries, keys: int = keys) -> HostArray:
-            return np.tri(queries, keys, offset, dtype=bool)
-
-        visible = up_to(keys - queries)
-        wanted, unmasked = _softmax_over(scores, visible), _softmax_over(scores, up_to(keys))
-        mistakes = {
-            "Each thread has used only its own total. Use what block_sum returns.": visible * 1.0,
-            "Nothing is masked: each query sees the future.": unmasked,
-            "The future is zeroed, but still counts in the total.": unmasked * visible,
-            "The future's scores are still there. They must become 0.": np.where(
-                visible, wanted, scores
-            ),
-            "A query must see its own key too.": (
-                np.nan_to_num(_softmax_over(scores, up_to(keys - queries - 1)))
-            ),
-            "The queries are the last tokens, and not the first. Even query 0 sees the "
-            "keys - queries tokens before it.": _softmax_over(scores, up_to(0)),
-        }
-        compare(on_device, wanted, case, relative=1e-4, absolute=1e-7, mistakes=mistakes)
-    _require_hidden_is_ignored(lambda scores: causal_softmax(scores[None]))
-
-
-def _require_hidden_is_ignored(softmax: Callable[[Array], None]) -> None:
-    scores = to_device([[-200, 300], [-200, -200]], np.float32)
-    softmax(scores)
-    require(
-        np.isfinite(to_host(scores)).all(),
-        "With visible scores of -200 and a hidden one of 300, there is NaN. The maximum must "
-        "start at -INFINITY, and take in the visible keys only.",
-    )
+    compare_softmax()
+    with traced() as trace:
+        causal_softmax(to_device(_scores(1, 1, 256)))
+    require_few_reads(trace, most_bytes=128)
 
 
 def check_window(window_softmax: Kernel) -> None:
-    for tokens, window in [(6, 3), (5, 1), (4, 9), (70, 40)]:
-        scores = _scores(tokens, tokens, shift=100)
-        on_device = to_device(scores, np.float32)
-        window_softmax[tokens, 32](on_device, tokens, window)
-        back = np.arange(tokens)[:, None] - np.arange(tokens)
+    for tokens, window, threads in [(6, 3, 32), (5, 1, 32), (4, 9, 32), (70, 40, 32), (85, 75, 64)]:
+
+        def softmax(scores: Array, window: int = window, threads: int = threads) -> None:
+            window_softmax[len(scores), threads](scores, len(scores), window)
+
+        scores, back = _scores(tokens, tokens), np.arange(tokens)[:, None] - np.arange(tokens)
         mistakes = {
+            "Tokens that have left the window are still seen.": _softmax_over(scores, back >= 0),
             "The window is one too wide: it includes the token itself.": (
                 _softmax_over(scores, (back >= 0) & (back <= window))
             ),
-            "Tokens that have left the window are still seen.": _softmax_over(scores, back >= 0),
         }
-        wanted = _softmax_over(scores, (back >= 0) & (back < window))
-        case = f"{tokens} tokens and a window of {window}"
-        compare(on_device, wanted, case, relative=1e-4, absolute=1e-7, mistakes=mistakes)
-    _require_hidden_is_ignored(lambda scores: window_softmax[2, 32](scores, 2, 2))
+        visible = (back >= 0) & (back < window)
+        case = f"{tokens} tokens, a window of {window}, {threads} threads"
+        with traced() as trace:
+            _compare(softmax, scores, visible, case, mistakes)
+    _compare_extremes(softmax, visible, scores.shape, case)
+    require_few_reads(trace, most_bytes=128)
 
 
 EXERCISES = {

@@ -5,38 +5,56 @@ from collections.abc import Callable
 import numpy as np
 
 from tinyvllm.course import oracle
-from tinyvllm.course.comparing import compare, poisoned, random_bf16
+from tinyvllm.course.comparing import compare, poisoned, random_bf16, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import HostArray, Kernel
+from tinyvllm.course.habits import require_few_reads, why_unwritten
+from tinyvllm.device import HostArray, Kernel, traced
 
-DEALT = "KV heads are dealt out in turn, with %. Divide the head by the size of a group instead."
 UNSCALED = "The scores have not been divided by the root of head_dim."
-SHAPES = [(3, 3, 2, 2, 64), (3, 3, 6, 2, 64), (2, 45, 3, 1, 128)]
+# Queries, keys, heads, KV heads and head_dim. With 9 heads and 3 KV heads, the size of a group is
+# also the number of groups, so a real model's shape would hide the use of one for the other.
+SHAPES = [(3, 3, 2, 2, 64), (4, 7, 6, 3, 64), (3, 5, 8, 2, 64), (2, 45, 3, 1, 128)]
 
 
-def _dealt(kv: HostArray, heads: int) -> HostArray:
-    return kv[:, np.arange(heads) % kv.shape[1]]
+def wrong_groups(heads: int, kv_heads: int) -> dict[str, HostArray]:
+    """The KV head that each usual mistake gives each query head, under the advice for it."""
+    head = np.arange(heads)
+    choices = {
+        "KV heads are dealt out in turn, with %. Divide the head by the size of a group instead.": (
+            head % kv_heads
+        ),
+        "The head is divided by the number of groups. A group has heads / kv_heads members.": (
+            head // kv_heads
+        ),
+        "Every query head has used KV head 0.": 0 * head,
+    }
+    return {advice: chosen for advice, chosen in choices.items() if chosen.max() < kv_heads}
 
 
 def check_scores(attention_scores: Kernel) -> None:
-    for queries, keys, heads, kv_heads, head_dim in SHAPES:
+    for queries, keys, heads, kv_heads, head_dim in [*SHAPES, (1, 203, 2, 1, 24)]:
         q, on_device = random_bf16(queries, heads, head_dim)
         k, offered = random_bf16(keys, kv_heads, head_dim, seed=1)
-        scores = poisoned((heads, queries, keys), np.float32)
-        attention_scores[(queries, heads), 32](scores, on_device, offered, keys, kv_heads, head_dim)
+        scores, threads = poisoned((heads, queries, keys), np.float32), 32 if keys < 64 else 64
+        with traced() as trace:
+            attention_scores[(queries, heads), threads](
+                scores, on_device, offered, keys, kv_heads, head_dim
+            )
         wanted = oracle.attention_scores(q, k)
         mistakes = {
             UNSCALED: wanted * head_dim**0.5,
             "Divide by the root of head_dim, and not by head_dim.": wanted / head_dim**0.5,
-            DEALT: oracle.attention_scores(q, _dealt(k, heads)),
         }
+        for advice, chosen in wrong_groups(heads, kv_heads).items():
+            mistakes[advice] = oracle.attention_scores(q, k[:, chosen])
         by_query = wanted.transpose(1, 0, 2).reshape(wanted.shape)
         mistakes["In scores, the head comes before the query."] = by_query
         if queries == keys:
             mistakes["That is transposed: a row belongs to a query."] = wanted.transpose(0, 2, 1)
         case = f"{queries} queries, {keys} keys, {heads} heads and {kv_heads} KV heads"
-        advice = "There can be more keys than threads."
+        advice = why_unwritten(scores, "There can be more keys than threads.")
         compare(scores, wanted, case, relative=1e-4, mistakes=mistakes, unwritten=advice)
+    require_few_reads(trace, most_bytes=offered.nbytes // 4)
 
 
 def _random_qkv(tokens: int, heads: int, kv_heads: int, head_dim: int) -> list[HostArray]:
@@ -54,14 +72,18 @@ def check_attention(attend: Callable[[HostArray, HostArray, HostArray], HostArra
             "The scores are scaled by the size of all the heads together, not of one.": (
                 oracle.attention(q / heads**0.5, k, v)
             ),
-            DEALT: oracle.attention(q, _dealt(k, heads), _dealt(v, heads)),
         }
+        for advice, chosen in wrong_groups(heads, kv_heads).items():
+            mistakes[advice] = oracle.attention(q, k[:, chosen], v[:, chosen])
         case = f"{heads} heads and {kv_heads} KV heads"
         compare(attend(q, k, v), oracle.attention(q, k, v), case, relative=1e-5, mistakes=mistakes)
+    with np.errstate(all="ignore"):
+        found = attend(1000 * q, k, v)
+    compare(found, oracle.attention(1000 * q, k, v), "scores in the thousands", absolute=1e-3)
 
 
 def check_packed(packed_mask: Callable[[list[int]], HostArray]) -> None:
-    for lengths in ([3], [2, 3], [1, 4, 1, 2]):
+    for lengths in ([3], [2, 3], [1, 4, 1, 2], [2, 2, 2]):
         text = np.repeat(np.arange(len(lengths)), lengths)
         together, causal = text[:, None] == text, np.tri(len(text), dtype=bool)
         mistakes = {
@@ -69,7 +91,9 @@ def check_packed(packed_mask: Callable[[list[int]], HostArray]) -> None:
             "Within a text, the future is still in view.": together,
             "That is transposed: row i says what token i may see.": (together & causal).T,
         }
-        compare(packed_mask(lengths), together & causal, f"lengths {lengths}", mistakes=mistakes)
+        mask = packed_mask(list(lengths))
+        compare(mask, together & causal, f"lengths {lengths}", mistakes=mistakes)
+        same(str(np.asarray(mask).dtype), "bool", "the mask's dtype")
 
 
 EXERCISES = {

@@ -7,89 +7,162 @@ from types import SimpleNamespace
 import numpy as np
 
 from tinyvllm.course import oracle
-from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.comparing import case, compare, poisoned, random_bf16, require, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import HostArray, Kernel, to_device, to_host
+from tinyvllm.course.habits import require_few_reads
+from tinyvllm.device import HostArray, Kernel, to_device, to_host, traced
 from tinyvllm.kernels.argmax import argmax
+from tinyvllm.kernels.rows import threads_for
 from tinyvllm.model.config import read_config
 from tinyvllm.model.dummy import LLAMA_SHAPE
 
+FIRST_ROW = "Every block has read the first row. Where does this block's row begin?"
+LAST_ROUND = "The last round is left out: the one in which not every thread has a token."
+ONE_ROUND = "A row can be longer than the block. Loop over all of it."
+ALL_NEGATIVE = "Every logit here is negative. What does the search start from?"
+
+
+def peaked_logits(vocab: int, height: float = 10.0) -> HostArray:
+    """Five rows, whose best logit is last, first, or at a few places in between."""
+    logits = np.random.default_rng(vocab).standard_normal((5, vocab))
+    logits[range(5), [vocab - 1, 0, vocab // 3, vocab // 2, 3 * vocab // 4]] += height
+    return logits.astype(np.float32)
+
 
 def check_attention_block(block: Callable[..., None]) -> None:
-    config = dataclasses.replace(read_config(LLAMA_SHAPE), hidden_size=128, heads=2, kv_heads=1)
-    (x, stream), (norm, gains) = random_bf16(5, 128, scale=2), random_bf16(128)
-    (first, qkv), (second, output) = (
-        random_bf16(256, 128, scale=0.1),
-        random_bf16(128, 128, scale=0.1),
+    _compare_attention_block(block, heads=6, kv_heads=2, positions=[0, 1, 2, 3, 4], eps=1e-5)
+    _compare_attention_block(block, heads=3, kv_heads=1, positions=[7, 20, 21, 90], eps=4.0)
+
+
+def _compare_attention_block(
+    block: Callable[..., None], heads: int, kv_heads: int, positions: list[int], eps: float
+) -> None:
+    config = dataclasses.replace(
+        read_config(LLAMA_SHAPE), hidden_size=136, heads=heads, kv_heads=kv_heads, rms_norm_eps=eps
     )
-    positions, frequencies = np.arange(5), oracle.frequencies(config)
+    tokens, turned = len(positions), heads + kv_heads
+    (x, stream), (norm, gains) = random_bf16(tokens, 136, scale=2), random_bf16(136)
+    first, qkv = random_bf16((turned + kv_heads) * 64, 136, scale=0.1)
+    second, output = random_bf16(136, heads * 64, scale=0.06)
+    frequencies = oracle.frequencies(config)
     weights = SimpleNamespace(attention_norm=gains, qkv=qkv, output=output)
     block(
         stream, weights, to_device(positions, np.int32), to_device(frequencies, np.float32), config
     )
 
-    normed = oracle.rmsnorm(x, norm, config.rms_norm_eps)
+    normed = oracle.rmsnorm(x, norm, eps)
 
-    def update(rotated: int) -> HostArray:
-        heads = (normed @ first.T).reshape(5, 4, 64)
-        heads[:, :rotated] = oracle.rotate(heads[:, :rotated], np.outer(positions, frequencies))
-        return np.asarray(
-            oracle.attention(*np.split(heads, [2, 3], axis=1)).reshape(5, -1) @ second.T
-        )
+    def update(rotated: int = turned, inputs: HostArray = normed) -> HostArray:
+        rows = (inputs @ first.T).reshape(tokens, -1, 64)
+        rows[:, :rotated] = oracle.rotate(rows[:, :rotated], np.outer(positions, frequencies))
+        attended = oracle.attention(*np.split(rows, [heads, turned], axis=1))
+        return np.asarray(attended.reshape(tokens, -1) @ second.T)
 
     mistakes = {
         "The stream has not changed. Add the update to it.": x,
-        "The stream has been replaced by the update. It must be added to.": update(3),
+        "The stream has been replaced by the update. It must be added to.": update(),
         "RoPE has not been applied.": x + update(0),
-        "The queries are rotated, but the keys are not.": x + update(2),
-        "The values are rotated too. Only queries and keys should be.": x + update(4),
-        "The stream was normalized in place. Normalize into another array.": normed + update(3),
+        "The queries are rotated, but the keys are not.": x + update(heads),
+        "The values are rotated too. Only queries and keys should be.": (
+            x + update(turned + kv_heads)
+        ),
+        "The stream was normalized in place. Normalize into another array.": normed + update(),
+        "Take eps from the config.": x + update(inputs=oracle.rmsnorm(x, norm, 0)),
     }
-    compare(stream, x + update(3), relative=0.01, absolute=0.05, mistakes=mistakes)
+    inputs = f"{heads} heads, {kv_heads} for keys and values, positions {positions} and {eps=}"
+    compare(stream, x + update(), inputs, relative=0.01, absolute=0.05, mistakes=mistakes)
 
 
 def check_argmax() -> None:
-    random = np.random.default_rng(0)
-    negative = -1 - random.random(2048)
-    late, tied = random.random(1500), random.random(4096)
-    late[-1], tied[[1030, 2054, 3078]] = 2, 2
-    cases = [
-        (random.standard_normal(2048), "Which index does each thread bring?"),
-        (negative, "Every logit here is negative. What does the search start from?"),
-        (late, "The winner is at the very end, in a round that not every thread has a token for."),
-        (tied, "Several logits tie here, and the first of them must win."),
-    ]
-    for logits, advice in cases:
-        out = poisoned(1, np.int32)
-        argmax(out, to_device([logits], np.float32))
-        found, wanted = to_host(out)[0], logits.argmax()
-        require(
-            found == wanted, f"Of {len(logits)} logits you chose {found}, not {wanted}. {advice}"
-        )
+    for vocab in (2048, 2500, 45, 1):
+        compare_argmax(peaked_logits(vocab), f"{vocab:,} logits")
+    for lowest in (-50, -1e20):
+        logits = np.random.default_rng(0).uniform(lowest, lowest / 2, (3, 100))
+        compare_argmax(logits, f"logits between {lowest:g} and {lowest / 2:g}")
+    tied = np.zeros((4, 3100))
+    # Within a thread, within a warp, and where the later token belongs to the earlier thread.
+    tied[0, [6, 1030, 3078]] = tied[1, [70, 75]] = tied[2, [900, 1025]] = 2
+    compare_argmax(tied, "logits that tie for the best")
+    compare_argmax(np.full((2, 40), -np.inf), "logits that are all -inf")
+
+    with traced() as trace:
+        argmax(poisoned(1, np.int32), to_device(peaked_logits(200)[:1]))
+    require_few_reads(trace, most_bytes=200)
+
+
+def compare_argmax(logits: HostArray, what: str) -> None:
+    logits = logits.astype(np.float32)
+    (rows, vocab), out = logits.shape, poisoned(len(logits), np.int32)
+    with case(f"{rows} rows of {what}"):
+        argmax(out, to_device(logits))
+
+    scores, threads = np.where(np.isnan(logits), -np.inf, logits), threads_for(vocab)
+    wanted, tokens = scores.argmax(axis=1), np.arange(vocab)
+    ties = [np.flatnonzero(row == row.max()) for row in scores]
+
+    def among(seen: HostArray) -> HostArray:
+        return np.asarray(np.where(seen, scores, -np.inf).argmax(axis=1))
+
+    mistakes = {
+        "Only out[0] has been written. Each block has its own row.": [wanted[0]]
+        + [-1] * (rows - 1),
+        FIRST_ROW: [wanted[0]] * rows,
+        LAST_ROUND: among(tokens < vocab // threads * threads),
+        ONE_ROUND: among(tokens < threads),
+        "That is the best thread's number. Which index does each thread bring?": wanted % threads,
+        "When two tokens of one thread tie, the later has won. The first must.": [
+            min({token % threads: token for token in row}.values()) for row in ties
+        ],
+        "Of the logits that tie, the last has won. The first must.": [row[-1] for row in ties],
+    }
+    if not np.isfinite(scores).any():
+        mistakes = {}
+    elif (scores < 0).all():
+        mistakes = {ALL_NEGATIVE: [0] * rows}
+    same(
+        to_host(out).tolist(),
+        wanted.tolist(),
+        f"the argmax of {rows} rows of {what}",
+        {advice: np.asarray(result).tolist() for advice, result in mistakes.items()},
+    )
 
 
 def check_logprob(logprob: Kernel) -> None:
-    for rows, vocab, shift in [(3, 50, 0), (2, 1000, 0), (2, 70, 300), (2, 70, -1e4)]:
-        random = np.random.default_rng(vocab)
-        logits = (4 * random.standard_normal((rows, vocab)) + shift).astype(np.float32)
-        tokens, out = random.integers(vocab, size=rows), poisoned(rows, np.float32)
-        if shift:
-            logits[0, tokens[0]] -= 200
-        logprob[rows, 64](out, to_device(logits), to_device(tokens, np.int32), vocab)
-        require(
-            not shift or np.isfinite(to_host(out)).all(),
-            "With extreme logits and a very unlikely token, the result is not finite. Subtract "
-            "the true maximum, and take the logarithm of the total alone, not of a tiny quotient.",
-        )
+    cases = [
+        (50, 64, 0, 2),
+        (1000, 96, 0, 5),
+        (70, 32, 300, 5),
+        (70, 64, -1e5, 5),
+        (333, 96, 0, 200),
+    ]
+    for vocab, threads, shift, height in cases:
+        logits = peaked_logits(vocab, height) + np.float32(shift)
+        tokens, out = np.random.default_rng(0).integers(vocab, size=5), poisoned(5, np.float32)
+        with traced() as trace:
+            logprob[5, threads](out, to_device(logits), to_device(tokens, np.int32), vocab)
+
         exact = logits.astype(np.float64)
-        wanted = exact[range(rows), tokens] - np.logaddexp.reduce(exact, axis=1)
+        own, log_total = exact[range(5), tokens], np.logaddexp.reduce(exact, axis=1)
+        wanted = own - log_total
+        inputs = f"{vocab} logits near {shift:g}, one of them {height} above the rest"
+        require(
+            not (shift or height > 100) or np.isfinite(to_host(out)).all(),
+            f"With {inputs}, the result is {to_host(out)}, and it should be {wanted.round(2)}. "
+            "In float32, expf is infinite above 88 and zero below -104.",
+        )
         mistakes = {
             "That is the probability. Its logarithm is wanted.": np.exp(wanted),
             "The maximum was taken off in the total, but not off the token's logit.": (
                 wanted + exact.max(axis=1)
             ),
+            "Every block has used the first row's token.": exact[:, tokens[0]] - log_total,
+            FIRST_ROW: exact[0, tokens] - log_total[0],
+            ONE_ROUND: own - np.logaddexp.reduce(exact[:, :threads], axis=1),
         }
-        compare(out, wanted, f"{vocab} logits", relative=1e-5, absolute=2e-3, mistakes=mistakes)
+        # Rounding a sum to the precision of the logits themselves is allowed.
+        leeway = 2e-3 + abs(shift) * 2**-23
+        compare(out, wanted, inputs, relative=1e-5, absolute=leeway, mistakes=mistakes)
+    require_few_reads(trace, most_bytes=logits[0].nbytes // 4)
 
 
 EXERCISES = {

@@ -4,66 +4,130 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tinyvllm.course.comparing import compare, poisoned, require
+from tinyvllm.course.checks.n12_first_token import (
+    ALL_NEGATIVE,
+    FIRST_ROW,
+    LAST_ROUND,
+    ONE_ROUND,
+    peaked_logits,
+)
+from tinyvllm.course.comparing import compare, poisoned
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import HostArray, Kernel, to_device
+from tinyvllm.course.habits import require_few_reads
+from tinyvllm.course.suites.agreeing import agree
+from tinyvllm.device import HostArray, Kernel, to_device, traced
 
 
 def check_draw(draw: Kernel) -> None:
-    random = np.random.default_rng(0)
-    for vocab, temperature, shift in [(50, 1, 0), (333, 0.5, 0), (70, 1, -50), (70, 0, 0)]:
-        logits = (2 * random.standard_normal((20, vocab)) + shift).astype(np.float32)
-        times = random.exponential(size=logits.shape).astype(np.float32)
-        out, noise = poisoned(20, np.int32), -np.log(times)
-        draw[20, 64](out, to_device(logits), to_device(times), temperature, vocab)
-        mistakes = {
-            "That is plain argmax: the noise has not been added.": logits.argmax(axis=1),
-            "The noise is minus the logarithm of E.": (logits - temperature * noise).argmax(axis=1),
-            "The temperature has no effect. It scales the noise.": (logits + noise).argmax(axis=1),
-            "Scores can all be negative. What does the search start from?": np.zeros(20),
-        }
-        first_noise = (logits + temperature * noise[0]).argmax(axis=1)
-        mistakes["Every row has used the first row's exponentials."] = first_noise
-        if temperature == 0:
-            mistakes = {"Do not divide by 0: scale the noise instead.": (logits > 0).argmax(axis=1)}
-        wanted = (logits + temperature * noise).argmax(axis=1)
-        compare(out, wanted, f"temperature {temperature}", relative=0, mistakes=mistakes)
+    for vocab, threads, temperature in [(50, 64, 1), (333, 96, 0.5), (70, 32, 3), (70, 64, 0)]:
+        _compare_draw(draw, vocab, threads, temperature)
+    _compare_draw(draw, 70, 64, temperature=1, shift=-50)
+    _compare_draw(draw, 70, 64, temperature=0, shift=-1e20, scale=1e18)
+
+    logits = to_device(np.ones((1, 400), np.float32))
+    with traced() as trace:
+        draw[1, 96](poisoned(1, np.int32), logits, logits, 1.0, 400)
+    require_few_reads(trace, most_bytes=logits.nbytes // 4)
+
+
+def _compare_draw(
+    draw: Kernel, vocab: int, threads: int, temperature: float, shift: float = 0, scale: float = 2
+) -> None:
+    random, tokens = np.random.default_rng(vocab), np.arange(vocab)
+    logits = scale * random.standard_normal((20, vocab)) + shift
+    logits[[1, 2], [0, -1]] += 10 * scale
+    logits, times = logits.astype(np.float32), random.exponential(size=logits.shape)
+    out, noise = poisoned(20, np.int32), -np.log(times)
+    draw[20, threads](out, to_device(logits), to_device(times, np.float32), temperature, vocab)
+
+    scores = logits + temperature * noise
+    mistakes = {
+        "That is plain argmax: the noise has not been added.": logits,
+        "The noise is minus the logarithm of E.": logits - temperature * noise,
+        "The temperature has no effect. It scales the noise.": logits + noise,
+        "Every row has used the first row's exponentials.": logits + temperature * noise[0],
+        "Every row has used the first row's logits.": logits[0] + temperature * noise,
+        FIRST_ROW: scores[[0] * 20],
+        ONE_ROUND: scores[:, :threads],
+    }
+    if vocab > threads:
+        mistakes[LAST_ROUND] = scores[:, tokens < vocab // threads * threads]
+    if shift:
+        mistakes = {ALL_NEGATIVE: np.zeros_like(scores)}
+    elif temperature == 0:
+        mistakes["Do not divide by 0: scale the noise instead."] = logits > 0
+    winners = {advice: each.argmax(axis=1) for advice, each in mistakes.items()}
+    inputs = f"{vocab} logits near {shift:g}, {threads} threads and temperature {temperature}"
+    compare(out, scores.argmax(axis=1), inputs, relative=0, mistakes=winners)
 
 
 def check_survivors(survivors: Callable[[HostArray, int, float], int]) -> None:
-    crossing = "The token that takes the total past top_p is kept."
-    cases = [
-        ([0.95, 0.05], 2, 0.9, 1, crossing),
-        ([0.5, 0.3, 0.15, 0.05], 4, 0.7, 2, crossing),
-        ([0.4, 0.2, 0.2, 0.2], 2, 0.6, 1, "Scale the chances to add up to 1 again after top-k."),
-        ([0.5, 0.25, 0.25], 3, 0.75, 2, "Once top_p has been reached exactly, stop."),
-        ([0.4, 0.3, 0.2, 0.1], 3, 1.0, 3, "With top_p = 1, all that top-k left survives."),
+    def rule(
+        rescales: bool = True, crossing: bool = True, exactly: bool = False
+    ) -> Callable[..., int]:
+        def count(probabilities: HostArray, top_k: int, top_p: float) -> int:
+            kept = probabilities[:top_k] / (probabilities[:top_k].sum() if rescales else 1)
+            totals = np.cumsum(kept) - crossing * kept
+            return int(np.sum(totals <= top_p if exactly else totals < top_p))
+
+        return count
+
+    settings = [
+        ([0.95, 0.05], 2, 0.9),
+        ([0.5, 0.3, 0.15, 0.05], 4, 0.7),
+        ([0.4, 0.2, 0.2, 0.2], 2, 0.6),
+        ([0.5, 0.25, 0.25], 3, 0.75),
+        ([0.4, 0.3, 0.2, 0.1], 3, 1.0),
+        ([0.5, 0.25, 0.125, 0.125], 9, 1.0),
+        ([0.3, 0.25, 0.15, 0.12, 0.1, 0.05, 0.03], 5, 0.74),
+        ([0.3, 0.25, 0.15, 0.12, 0.1, 0.05, 0.03], 6, 0.9),
+        ([0.6, 0.4], 1, 0.99),
+        ([0.6, 0.4], 2, 0.001),
     ]
-    for chances, top_k, top_p, wanted, advice in cases:
-        found = survivors(np.array(chances), top_k, top_p)
-        require(found == wanted, f"{chances}, {top_k=}, {top_p=}: {found}, not {wanted}. {advice}")
+    cases = [{"chances": np.array(x), "top_k": k, "top_p": p} for x, k, p in settings]
+    keep = "The token that takes the total past top_p is kept."
+    rescale = "Scale the probabilities to add up to 1 again after top-k."
+    mistakes = {
+        keep: rule(crossing=False, exactly=True),
+        rescale: rule(rescales=False),
+        f"{rescale} And once top_p has been reached exactly, stop.": rule(False, exactly=True),
+        f"{keep} That is one of the two faults.": rule(False, crossing=False, exactly=True),
+        "Once top_p has been reached exactly, stop.": rule(exactly=True),
+    }
+    agree(survivors, rule(), cases, mistakes)
 
 
 def check_min_p(min_p_line: Kernel) -> None:
-    for vocab, temperature, min_p, shift in [(50, 1, 0.1, 0), (999, 0.5, 0.05, 0), (70, 2, 1, -99)]:
-        logits = np.random.default_rng(vocab).standard_normal((3, vocab)).astype(np.float32) + shift
-        out, largest = poisoned(3, np.float32), logits.max(axis=1)
-        min_p_line[3, 64](out, to_device(logits), temperature, min_p, vocab)
+    cases = [(150, 64, 1, 0.1, 0), (70, 32, 2, 1, -99), (50, 64, 3, 0.5, -1e20)]
+    for vocab, threads, temperature, min_p, shift in [*cases, (333, 96, 0.5, 0.05, 0)]:
+        logits, out = peaked_logits(vocab) + np.float32(shift), poisoned(5, np.float32)
+        with traced() as trace:
+            min_p_line[5, threads](out, to_device(logits), temperature, min_p, vocab)
+
+        largest, distance, tokens = (
+            logits.max(axis=1),
+            temperature * np.log(min_p),
+            np.arange(vocab),
+        )
         mistakes = {
             "The temperature widens or narrows the distance.": largest + np.log(min_p),
-            "min_p is a ratio of chances, and so a difference of logits.": largest * min_p,
-            "Logits can all be negative. What does the maximum start from?": np.zeros(3),
+            "min_p is a ratio of probabilities, and so a difference of logits.": largest * min_p,
+            "The line is above the best logit. log(min_p) is negative already.": largest - distance,
+            FIRST_ROW: np.full(5, largest[0] + distance),
         }
+        if shift:
+            mistakes[ALL_NEGATIVE] = np.full(5, distance)
         for advice, seen in {
-            "Each thread knows only its own maximum. Use block_max.": logits[:, ::64],
-            "That is the first warp's maximum. Use block_max.": logits[
-                :, np.arange(vocab) % 64 < 32
-            ],
-            "A row is longer than the block. Loop over all of it.": logits[:, :64],
+            "Each thread knows only its own maximum. Use block_max.": tokens % threads == 0,
+            ONE_ROUND: tokens < threads,
+            "That is the first warp's maximum. Use block_max.": tokens % threads < 32,
+            LAST_ROUND: tokens < vocab // threads * threads,
         }.items():
-            mistakes[advice] = seen.max(axis=1) + temperature * np.log(min_p)
-        wanted = largest + temperature * np.log(min_p)
-        compare(out, wanted, f"{temperature=} and {min_p=}", relative=1e-5, mistakes=mistakes)
+            if seen.any():
+                mistakes[advice] = logits[:, seen].max(axis=1) + distance
+        inputs = f"{vocab} logits near {shift:g}, {threads} threads, {temperature=} and {min_p=}"
+        compare(out, largest + distance, inputs, relative=1e-5, mistakes=mistakes)
+    require_few_reads(trace, most_bytes=logits[0].nbytes // 4)
 
 
 EXERCISES = {

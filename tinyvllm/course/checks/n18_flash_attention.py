@@ -1,13 +1,17 @@
 """Notebook 18: online softmax and FlashAttention."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinyvllm.course.comparing import compare, poisoned, require
+from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import HostArray, Kernel, to_device, to_host, traced
+
+FLOOR = "Subtract the largest score so far, and start it at -INFINITY."
+CEILING = "Weigh against the largest score so far, and no other."
 
 
 def _triple(scores: HostArray, values: HostArray) -> tuple[Any, Any, Any]:
@@ -16,78 +20,107 @@ def _triple(scores: HostArray, values: HostArray) -> tuple[Any, Any, Any]:
     return largest, weights.sum(), weights @ values
 
 
-def _half_corrected(scores: HostArray, values: HostArray, tile: int) -> dict[str, Any]:
-    """What comes out when one or both of the sums keep the maximum of their own time."""
-    so_far = [scores[: (key // tile + 1) * tile].max() for key in range(len(scores))]
-    stale, (_, total, weighted) = np.exp(scores - so_far), _triple(scores, values)
+def unshrunk(scores: HostArray, tile: int = 1) -> dict[str, HostArray]:
+    """Each value's weight when one or both of the sums keep the maximum of their own time."""
+    keys = scores.shape[-1]
+    tile_ends = np.minimum((np.arange(keys) // tile + 1) * tile, keys) - 1
+    so_far = np.maximum.accumulate(scores, axis=-1)[..., tile_ends]
+    stale, right = np.exp(scores - so_far), np.exp(scores - so_far[..., -1:])
+    stale_total, total = (each.sum(axis=-1, keepdims=True) for each in (stale, right))
     return {
-        "Neither sum is shrunk when the maximum rises.": stale @ values / stale.sum(),
-        "The total is shrunk when the maximum rises, but the values' sum is not.": stale
-        @ values
-        / total,
-        "The values' sum is shrunk when the maximum rises, but the total is not.": weighted
-        / stale.sum(),
+        "Neither sum is shrunk when the maximum rises.": stale / stale_total,
+        "The total is shrunk when the maximum rises, but the values' sum is not.": stale / total,
+        "The values' sum is shrunk when the maximum rises, but the total is not.": (
+            right / stale_total
+        ),
     }
 
 
 def check_online(weighted_average: Kernel) -> None:
-    for keys, shift in [(20, 0), (1, 0), (20, 300), (20, -1e4)]:
-        scores, values = (
-            np.random.default_rng(keys).standard_normal((2, 8, keys)).astype(np.float32)
-        )
-        scores, out = 3 * scores + np.float32(shift), poisoned(8, np.float32)
+    random = np.random.default_rng(0)
+    noise = 3 * random.standard_normal((7, 20))
+    # Each has its advice for a result that is not finite, once all before it have passed.
+    cases = [
+        ("20 keys", noise, ""),
+        ("1 key", noise[:, :1], ""),
+        ("131 keys", 3 * random.standard_normal((3, 131)), ""),
+        ("scores near 300", noise + 300, "Subtract the largest score so far."),
+        ("scores near -10,000", noise - 1e4, FLOOR),
+        ("scores near -1e12", noise - 1e12, FLOOR),
+        ("scores that jump by 200", np.array([[0, -200, 0], [0, 200, 0]]), CEILING),
+    ]
+    for case, numbers, advice in cases:
+        scores = numbers.astype(np.float32).astype(np.float64)
+        values = random_bf16(*scores.shape)[0]
+        (rows, keys), out = scores.shape, poisoned(len(scores), np.float32)
         with traced() as trace:
-            weighted_average[1, 8](out, to_device(scores), to_device(values), keys)
-        require(
-            not shift or np.isfinite(to_host(out)).all(),
-            f"With scores near {shift}, the result is not finite. Subtract the largest so far, "
-            "and start it at -INFINITY.",
-        )
-        rows = list(zip(scores.astype(np.float64), values, strict=True))
-        faulty = [_half_corrected(*row, tile=1) for row in rows]
-        mistakes = {advice: [each[advice] for each in faulty] for advice in faulty[0]}
-        wanted = [weighted / total for _, total, weighted in (_triple(*row) for row in rows)]
-        compare(out, wanted, f"{keys} keys", relative=1e-4, mistakes=mistakes)
-        require(
-            len(trace.accesses("scores")) == scores.size,
-            "The numbers are right, but a score is read more than once. Keep it in a variable, "
-            "and use a single loop.",
-        )
-    cliffs, out = [[0, -200, 0], [0, 200, 0]], poisoned(2, np.float32)
-    weighted_average[1, 2](out, *(to_device(x, np.float32) for x in (cliffs, [[1, 2, 3]] * 2)), 3)
-    require(
-        np.allclose(to_host(out), 2),
-        f"Scores of {cliffs} overflow. Weigh against the largest score so far, and no other.",
-    )
+            arrays = (to_device(each, np.float32) for each in (scores, values))
+            weighted_average[1, rows](out, *arrays, keys)
+        if advice:
+            _require_finite(to_host(out), case, advice)
+        mistakes = {text: (each * values).sum(axis=1) for text, each in unshrunk(scores).items()}
+        triples = [_triple(*row) for row in zip(scores, values, strict=True)]
+        wanted = [weighted / total for _, total, weighted in triples]
+        compare(out, wanted, case, relative=1e-4, mistakes=mistakes)
+        if keys > 1:  # A lone key's weight is 1, whatever its score.
+            reads = trace.accesses("scores")
+            require(
+                reads["bytes"].sum() <= 4 * scores.size,
+                "The numbers are right, but a score is read more than once. Keep it in a "
+                "variable, and use a single loop.",
+            )
+            require(
+                (reads["index"] // keys == reads["thread"]).all(),
+                "The numbers are right, but a thread reads other rows than its own.",
+            )
+
+
+def _require_finite(found: Any, case: str, advice: str) -> None:
+    require(np.isfinite(found).all(), f"With {case}, the result is not finite. {advice}")
 
 
 def check_tiles(tiled_average: Callable[[HostArray, HostArray, int], Any]) -> None:
-    values = np.random.default_rng(0).standard_normal((10, 3))
-    steps = np.arange(10.0)
-    for name, scores in {"rising": steps, "plunging": -300 * steps, "low": steps - 1e4}.items():
+    random, steps = np.random.default_rng(0), np.arange(10.0)
+    values = random.standard_normal((10, 3))
+    cases = [
+        ("rising", steps, ""),
+        ("random", 3 * random.standard_normal(10), ""),
+        ("soaring", 900 * steps, "Subtract the largest score so far, this tile's included."),
+        ("plunging", -900 * steps, "The maximum must never fall."),
+        ("very low", steps - 1e12, "The maximum must start at minus infinity."),
+    ]
+    for (name, scores, advice), tile in itertools.product(cases, (4, 1, 3, 16)):
+        case = f"10 {name} scores in tiles of {tile}"
         with np.errstate(all="ignore"):
-            found = tiled_average(scores, values, 4)
-        require(
-            np.isfinite(found).all(),
-            f"With {name} scores, the result is not finite. The reference must never fall, "
-            "and starts at minus infinity.",
-        )
+            found = tiled_average(scores.copy(), values.copy(), tile)
+        if advice:
+            _require_finite(found, case, advice)
         _, total, weighted = _triple(scores, values)
-        mistakes = _half_corrected(scores, values, 4)
-        compare(found, weighted / total, f"{name} scores", relative=1e-6, mistakes=mistakes)
+        mistakes = {text: each @ values for text, each in unshrunk(scores, tile).items()}
+        compare(found, weighted / total, case, relative=1e-6, mistakes=mistakes)
 
 
 def check_merge(merge: Callable[[Any, Any], Any]) -> None:
-    random = np.random.default_rng(0)
-    for left, right, lift in [(4, 3, 2), (3, 4, -2), (2, 2, 2000), (0, 3, 0), (3, 0, 0), (0, 0, 0)]:
+    random, apart = np.random.default_rng(0), "Bring both to the larger maximum."
+    cases = [
+        ((4, 0), (3, 2), ""),
+        ((3, 0), (4, -2), ""),
+        ((2, 0), (2, 2000), apart),
+        ((2, 2000), (2, 0), apart),
+        ((2, -2000), (3, -2001), ""),
+        ((0, 0), (3, -5), ""),
+        ((3, -5), (0, 0), ""),
+        ((0, 0), (0, 0), "-inf less -inf is NaN."),
+    ]
+    for (left, left_level), (right, right_level), advice in cases:
         scores, values = random.standard_normal((2, left + right))
-        scores[left:] += lift
+        scores += [left_level] * left + [right_level] * right
         a, b = _triple(scores[:left], values[:left]), _triple(scores[left:], values[left:])
         with np.errstate(all="ignore"):
             found = merge(a, b)
-        case = f"{left} keys and {right} keys"
-        advice = "Bring both to the larger maximum." if left else "-inf less -inf is NaN."
-        require(np.isfinite(found[1:]).all(), f"With {case}, the result is not finite. {advice}")
+        case = f"{left} scores near {left_level} and {right} near {right_level}"
+        if advice and found is not None:
+            _require_finite(found[1:], case, advice)
         added = max(a[0], b[0]), a[1] + b[1], a[2] + b[2]
         mistakes = {"The two were weighed against different maxima. Shrink before adding.": added}
         compare(found, _triple(scores, values), case, relative=1e-6, mistakes=mistakes)

@@ -1,71 +1,75 @@
 """Notebook 19: the paged KV cache."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 
-from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.comparing import case, compare, poisoned, random_bf16, require, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_shared_out
+from tinyvllm.course.habits import require_shared_out, why_unwritten
 from tinyvllm.device import Kernel, to_device, traced
 
 
 def check_gather(gather: Kernel) -> None:
-    table = [4, 0, 3]
-    for tokens, block_size, width in [(10, 4, 32), (15, 5, 200)]:
-        (host, pool), out = random_bf16(6, block_size, width), poisoned((tokens, width))
+    for table, tokens, block_size, width, threads in [
+        ([4, 0, 3], 10, 4, 32, 32),
+        ([2, 5, 1], 15, 5, 200, 32),
+        ([3, 6, 0, 5], 11, 3, 8, 64),
+        ([6, 2], 9, 7, 328, 96),
+    ]:
+        (host, pool), out = random_bf16(7, block_size, width), poisoned((tokens, width))
         with traced() as trace:
-            gather[tokens, 32](out, pool, to_device(table, np.int32), block_size, width)
+            gather[tokens, threads](out, pool, to_device(table, np.int32), block_size, width)
         flat, (index, offset) = host.reshape(-1, width), np.divmod(np.arange(tokens), block_size)
+        blocks = np.take(table, index)
         mistakes = {
             "The table has not been used.": flat[:tokens],
-            "A block's number must be multiplied by block_size.": flat[
-                np.take(table, index) + offset
-            ],
+            "A block's number must be multiplied by block_size.": flat[blocks + offset],
+            "Add the position's place in its KV block.": host[blocks, 0],
         }
-        wanted, advice = host[np.take(table, index), offset], "A row can be longer than the block."
         compare(
-            out, wanted, f"blocks of {block_size}", relative=0, mistakes=mistakes, unwritten=advice
+            out,
+            host[blocks, offset],
+            f"the table {table}, KV blocks of {block_size}, rows of {width} and {threads} threads",
+            relative=0,
+            mistakes=mistakes,
+            unwritten=why_unwritten(out),
         )
-    require_shared_out(trace, most_bytes=16)
+        require_shared_out(trace, most_bytes=16)
 
 
 def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
-    for held, tokens, spare, needs in [
-        (0, 5, 3, 1),
-        (1, 16, 3, 1),
-        (1, 17, 3, 2),
-        (0, 48, 3, 3),
-        (2, 48, 1, 3),
-        (1, 60, 2, 4),
-    ]:
-        table, free = list(range(held)), list(range(10, 10 + spare))
-        found, fits = grow(table, tokens, free, 16), needs <= held + spare
-        case = f"With {held} held, {spare} free and {tokens} tokens, the table has {len(table)}."
-        advice = (
-            f"They fill {needs}: divide, rounding up." if fits else "A refusal must change nothing."
-        )
-        require(found or not fits, f"{case} You refused, but the missing blocks were all free.")
-        require(len(table) == (needs if fits else held), f"{case} {advice}")
-        require(found == fits, f"{case} You returned {found}.")
-        require(
-            len({*table, *free}) == len(table + free) == held + spare,
-            "A block was lost or doubled.",
-        )
+    for size, held, spare in itertools.product((16, 5, 1), range(4), (3, 2, 1, 0)):
+        for tokens in sorted({max(0, n * size + more) for n in range(6) for more in (-1, 0, 1)}):
+            before, unused = [7, 0, 4][:held], [12, 10, 11][:spare]
+            table, free, needs = list(before), list(unused), -(-tokens // size)
+            with case(f"table={before}, {tokens=}, free={unused}, block_size={size}"):
+                found, fits = grow(table, tokens, free, size), needs <= held + spare
+                if fits:
+                    advice = f"They fill {needs}: divide, rounding up."
+                    wrong = (tokens // size, tokens // size + 1)
+                    mistakes = {advice: len(table)} if len(table) in wrong and found else {}
+                    same(len(table), max(held, needs), "the table's length", mistakes)
+                same(found, fits, "the result")
+                require(
+                    fits or (table, sorted(free)) == (before, sorted(unused)),
+                    f"Afterwards {table=} and {free=}. A refusal must change nothing.",
+                )
+                same(table[:held], before, "the start of the table")
+                same(sorted(table + free), sorted(before + unused), "`table + free`, sorted,")
 
 
 def check_behind(blocks_behind: Callable[[int, int, int], int]) -> None:
-    cases = [
-        (20, 8, 3, "Only blocks that lie wholly before the window can go."),
-        (11, 8, 1, "The window includes the token itself, so it sees 4 to 11."),
-        (10, 8, 0, "It still sees position 3, which is in block 0."),
-        (2, 8, 0, "Early on, the window reaches back past the start."),
-    ]
-    for position, window, wanted, advice in cases:
-        found = blocks_behind(position, window, 4)
-        require(
-            found == wanted, f"{position=}, {window=}, blocks of 4: {found}, not {wanted}. {advice}"
-        )
+    for size, window, position in itertools.product((4, 1, 5), (8, 1, 3, 13), range(30, -1, -1)):
+        oldest = position + 1 - window
+        mistakes = {
+            "Early on, the window reaches back past the start.": oldest // size,
+            "The window includes the token itself.": max(0, oldest - 1) // size,
+            "Only blocks that lie wholly before the window can go.": -(-max(0, oldest) // size),
+        }
+        what = f"with {position=}, {window=} and blocks of {size}, the result"
+        same(blocks_behind(position, window, size), max(0, oldest) // size, what, mistakes)
 
 
 EXERCISES = {

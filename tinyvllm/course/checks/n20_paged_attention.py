@@ -1,93 +1,167 @@
 """Notebook 20: the PagedAttention kernel."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tinyvllm.course import oracle
-from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.comparing import Mistake, case, compare, require, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import HostArray, to_device
-from tinyvllm.kernels.decode_attention import decode_attention
-from tinyvllm.kernels.kv_write import kv_write
-from tinyvllm.kernels.paging import Pages
+from tinyvllm.course.suites.paged_scene import Layout, Scene, Step, Tokens
+from tinyvllm.device import HostArray, to_host, traced
+from tinyvllm.kernels.decode_attention import THREADS, decode_attention
+
+NARROW: Layout = 6, 2, 64, 5
+WIDE: Layout = 3, 3, 128, 16
 
 
 def check_decode() -> None:
-    for lengths, head_dim, block_size in [
-        ([64, 32], 64, 16),
-        ([1, 45, 75], 64, 16),
-        ([37], 128, 5),
-    ]:
-        longest, blocks = max(lengths), -(-max(lengths) // block_size)
-        host, qkv = random_bf16(longest, 6 + 2 + 2, head_dim)
-        keys, values = (poisoned((blocks + 2, block_size, 2, head_dim)) for _ in range(2))
-        table = to_device(np.random.default_rng(0).permutation(blocks + 2)[:blocks], np.int32)
-        everything = to_device([range(longest), [0] * longest], np.int32)
-        kv_write(keys, values, qkv, Pages(everything[0], everything[1], table))
+    compare_decodes()
+    scene = Scene(NARROW, [200])
+    qkv, pages, out, _ = scene.step([(0, 199)])
+    with traced() as trace:
+        decode_attention(out, qkv, scene.keys, scene.values, pages, 1)
+    reads, share = trace.accesses("keys"), -(-200 // (THREADS // 8))
+    reads = reads[reads["block"] == 0]
+    threads, _ = np.unique([reads["thread"], reads["address"] // 16], axis=1)
+    require(
+        (most := np.bincount(threads).max()) <= share + 1,
+        f"The numbers are right, but with 200 keys a lane reads {most} chunks of them, where its "
+        f"share is {share}. A team takes every TEAMS-th key, and a lane one chunk of each.",
+    )
 
-        rows = np.array(lengths) - 1
-        positions, starts = to_device([[*rows, -1], [0] * (len(rows) + 1)], np.int32)
-        queries, out = (
-            to_device(host[[*rows, 0]], qkv.dtype),
-            poisoned((len(rows) + 1, 6, head_dim)),
-        )
-        decode_attention(out, queries, keys, values, Pages(positions, starts, table), len(out))
 
-        q, k, v = np.split(host, [6, 8], axis=1)
-        teams = 256 * 8 // head_dim
-        padded = [np.minimum(np.arange(-(-n // teams) * teams), n - 1) for n in lengths]
-        repeated = [
-            oracle.attention(q[[r]], k[p], v[p])[0] for r, p in zip(rows, padded, strict=True)
-        ]
-        mistakes = {
-            "The scores have not been scaled.": oracle.attention(q * head_dim**0.5, k, v)[rows],
-            "A head's KV head is head / GROUP.": oracle.attention(
-                q, *(x[:, [0, 1] * 3] for x in (k, v))
-            )[rows],
-            "Teams past the end have added the last key again.": np.array(repeated),
+def compare_decodes() -> None:
+    _compare_decode(Scene(NARROW, [64, 32, 96]), [(0, 63), (1, 31), (2, 95)])
+    awkward = [(2, 74), (0, 0), (1, -1), (1, 32), (3, 130), (2, 4)]
+    _compare_decode(Scene(NARROW, [1, 33, 75, 131]), awkward, spare=1)
+    _compare_decode(Scene(NARROW, [3, 70], scale=8), [(1, 69), (0, 2)], "large scores", 8)
+    _compare_decode(low_scores(NARROW, [45, 3]), [(0, 44), (1, 2)], "every score near -200", 3)
+    _compare_decode(Scene(WIDE, [37, 16]), [(1, 15), (0, 36)])
+
+
+def low_scores(layout: Layout, lengths: list[int]) -> Scene:
+    """Every weight underflows unless the true maximum is subtracted."""
+    heads, kv_heads, _, _ = layout
+    qkv = Scene(layout, lengths).qkv
+    for each in qkv:
+        each[:, :heads, 0], each[:, heads : heads + kv_heads, 0] = 40, -40
+    return Scene(layout, lengths, qkv=qkv)
+
+
+def _compare_decode(
+    scene: Scene, tokens: Tokens, what: str = "ordinary scores", scale: float = 1, spare: int = 0
+) -> None:
+    """The last `spare` rows of qkv are left to the prefill kernel."""
+    step, count = scene.step(tokens), len(tokens) - spare
+    positions = [position for _, position in tokens[:count]]
+    with case(f"decode_attention with {what}, for tokens at the positions {positions}"):
+        decode_attention(step.out, step.qkv, scene.keys, scene.values, step.pages, count)
+        compare_step(scene, tokens, step, slice(count), scale)
+
+
+def compare_step(scene: Scene, tokens: Tokens, step: Step, rows: slice, scale: float) -> None:
+    """These rows of the step's `out` hold its attention, and no other row has been written."""
+    _, block_size, kv_heads, head_dim = scene.keys.shape
+    found, others = to_host(step.out), np.delete(np.arange(len(tokens)), rows)
+    require(
+        (found[others].view(np.int16) == -1).all(),
+        f"The rows {others.tolist()} of `out` belong to the other kernel, and were written.",
+    )
+    found[others] = 0
+
+    def judge(mistakes: dict[str, HostArray]) -> None:
+        for each in (step.exact, *mistakes.values()):
+            each[others] = 0
+        sizes = f"{scene.heads} heads of {head_dim}, {kv_heads} KV heads"
+        what = f"{sizes} and KV blocks of {block_size}"
+        compare(found, step.exact, what, absolute=1e-4 * scale**2, mistakes=mistakes)
+
+    try:
+        judge({})
+    except Mistake:  # Working out what each mistake would give takes longer than the kernel.
+        judge(scene.mistakes(tokens) | _mistakes_in_the_loop(scene, tokens))
+        raise
+
+
+def _mistakes_in_the_loop(scene: Scene, tokens: Tokens) -> dict[str, HostArray]:
+    _, _, kv_heads, head_dim = scene.keys.shape
+    in_turn, teams = np.arange(scene.heads) % kv_heads, THREADS * 8 // head_dim
+    results: dict[str, HostArray] = {}
+    for row, (request, position) in enumerate(tokens):
+        if position < 0:
+            continue
+        seen = scene.qkv[request][: position + 1]
+        q, k, v = np.split(seen, [scene.heads, scene.heads + kv_heads], axis=1)
+        q, padded = q[-1:], np.minimum(np.arange(-(-len(k) // teams) * teams), position)
+        slips = {
+            "The scores have not been scaled.": (q * head_dim**0.5, k, v),
+            "A head's KV head is head / GROUP.": (q, k[:, in_turn], v[:, in_turn]),
+            "Teams past the end have added the last key again.": (q, k[padded], v[padded]),
+            "Each team has taken only its first key.": (q, k[:teams], v[:teams]),
+            "Every lane has read the first chunk.": (
+                q,
+                *(np.tile(each[..., :8], head_dim // 8) for each in (k, v)),
+            ),
         }
-        first_chunks = (np.tile(x[..., :8], head_dim // 8) for x in (k, v))
-        mistakes["Every lane has read the first chunk."] = oracle.attention(q, *first_chunks)[rows]
-        wanted, case = oracle.attention(q, k, v)[rows], f"contexts of {lengths}"
-        compare(out[:-1], wanted, case, absolute=1e-4, mistakes=mistakes)
+        for advice, arguments in slips.items():
+            result = results.setdefault(advice, np.zeros((len(tokens), scene.heads, head_dim)))
+            result[row] = oracle.attention(*arguments)[0]
+    return results
 
 
 def check_gathering(attend: Callable[..., HostArray]) -> None:
     random = np.random.default_rng(0)
-    for table, leftover in [([0, 1, 2], 0), ([3, 0, 1], 0), ([0, 1, 2], np.nan)]:
-        query, (k, v) = random.standard_normal(8), random.standard_normal((2, 10, 8))
-        keys, values = np.full((2, 4, 4, 8), leftover, np.float64)
-        index, offset = np.divmod(np.arange(10), 4)
-        keys[np.take(table, index), offset], values[np.take(table, index), offset] = k, v
-        found = attend(query, keys, values, list(table), 10)
-        require(
-            np.isfinite(found).all(), "Slots past the end hold NaN here. Do not touch them at all."
-        )
-        wanted = oracle.attention(query[None, None], k[:, None], v[:, None])[0, 0]
-        require(
-            np.allclose(found, wanted),
-            f"For {table}, the result is wrong. Take the first 10 slots, in the table's order.",
-        )
+
+    def attention(query: HostArray, k: HostArray, v: HostArray) -> HostArray:
+        return np.asarray(oracle.attention(query[None, None], k[:, None], v[:, None])[0, 0])
+
+    for table, length, size, leftover, scale in [
+        ([0, 1, 2], 10, 4, 0, 1),
+        ([3, 0, 1], 10, 4, 0, 1),
+        ([5, 2], 6, 3, 7, 1),
+        ([4, 6, 1, 2], 16, 5, 7, 1),
+        ([3], 1, 4, 0, 1),
+        ([2, 0], 7, 4, 0, 3000),
+        ([0, 1, 2], 10, 4, np.nan, 1),
+        ([6, 3], 8, 5, np.nan, 1),
+    ]:
+        query, (k, v) = scale * random.standard_normal(8), random.standard_normal((2, length, 8))
+        pool = np.full((2, 7, size, 8), leftover, np.float64)
+        index, offset = np.divmod(np.arange(length), size)
+        pool[:, np.take(table, index), offset] = k, v
+        what = f"{length} tokens, the table {table} and {leftover} in the unused slots"
+        with np.errstate(all="ignore"):
+            found = attend(query.copy(), *pool.copy(), list(table), length)
+            in_order, whole = (pool[:, each].reshape(2, -1, 8) for each in (sorted(table), table))
+            mistakes = {
+                "Take the blocks in the table's order.": attention(query, *in_order[:, :length]),
+                "Slots past the end have been used. Do not touch them at all.": attention(
+                    query, *whole
+                ),
+            }
+        compare(found, attention(query, k, v), what, relative=1e-6, mistakes=mistakes)
 
 
 def check_fork(fork: Callable[[list[int], int, int, list[int]], Any]) -> None:
-    cases = [
-        ([5, 2, 7], 10, ([5, 2, 9], [(7, 9)]), "The partly filled block needs a copy."),
-        ([5, 2], 8, ([5, 2], []), "Every block is full, so all can be shared."),
-        ([4], 1, ([9], [(4, 9)]), "The partly filled block needs a copy."),
-    ]
-    for original, length, wanted, advice in cases:
-        table, free = list(original), [8, 9]
-        twin, copies = fork(table, length, 4, free)
-        found, case = (
-            (list(twin), [tuple(each) for each in copies]),
-            f"{original} and {length} tokens",
-        )
-        require(found == wanted, f"With {case} in blocks of 4: {found}, not {wanted}. {advice}")
-        require(table == original and twin is not table, "The twin needs a list of its own.")
-        require(len(free) == 2 - len(copies), "Take from `free` just the block that you use.")
+    for size, length in itertools.product((4, 3, 1), range(12, 0, -1)):
+        original = [5, 2, 7, 0, 11, 3, 14, 1, 6, 13, 4, 12][: -(-length // size)]
+        table, free = list(original), [8, 10, 9]
+        shared, copied = (original, []), ([*original[:-1], 9], [(original[-1], 9)])
+        mistakes = {
+            "Every block is full, so all can be shared.": copied,
+            "The partly filled block needs a copy.": shared,
+            "A copy is (source, destination).": (copied[0], [(9, original[-1])]),
+        }
+        with case(f"the table {original}, {length} tokens in blocks of {size}, and {free=}"):
+            twin, copies = fork(table, length, size, free)
+            found = list(twin), [tuple(each) for each in copies]
+            same(found, copied if length % size else shared, "the result", mistakes)
+            same(table, original, "`table`, which must be left as it was,")
+            require(twin is not table, "The twin needs a list of its own.")
+            same(free, [8, 10, 9][: 3 - len(found[1])], "`free` afterwards")
 
 
 EXERCISES = {

@@ -1,60 +1,81 @@
 """Notebook 21: prefix caching."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-from tinyvllm.course.comparing import require
+from tinyvllm.course.comparing import Mistake, require, same
 from tinyvllm.course.exercises import Exercise
 
 
 def check_chain(fingerprints: Callable[[list[int], int], list[Any]]) -> None:
-    for length in (5, 4, 1):
-        found = len(fingerprints(list(range(length)), 2))
-        require(
-            found == length // 2,
-            f"{length} tokens in blocks of 2 gave {found}. Only full ones count.",
-        )
-    base = fingerprints([1, 2, 3, 4, 5, 6], 2)
-    require(fingerprints([1, 2, 3, 4, 9, 9], 2)[:2] == base[:2], "Equal prefixes must agree.")
-    others = [
-        ([1, 2, 3, 4, 6, 5], "Blocks with the same tokens in another order must differ."),
-        ([1, 2, 9, 9, 5, 6], "Equal blocks after different beginnings must differ."),
-        ([9, 9, 3, 4, 5, 6], "A fingerprint must cover every earlier block, not just one."),
-        ([3, 4, 1, 2, 5, 6], "The order of the earlier blocks matters too."),
-    ]
-    for tokens, advice in others:
-        require(fingerprints(tokens, 2)[2] != base[2], f"{tokens} ends like 1 to 6. {advice}")
+    for size, length in itertools.product((2, 3, 1), range(7, -1, -1)):
+        found = len(fingerprints(list(range(length)), size))
+        what = f"for {length} tokens in blocks of {size}, the number of fingerprints"
+        same(found, length // size, what, {"Only full ones count.": -(-length // size)})
+
+    # Written with nothing between them, 1 and 11 look like 11 and 1.
+    prompts = [list(each) for each in itertools.product((0, 1, 11), repeat=6)]
+    prompts += [[1, 11, 0, 1], [1, 11, 0, 1, 0, 0, 1], [1, 11, 0, 1 + 2**16, 0, 0]]
+    for size in (2, 3):
+        by_prefix: dict[tuple[int, ...], str] = {}
+        by_print: dict[str, list[int]] = {}
+        for prompt in prompts:
+            for index, each in enumerate(map(repr, fingerprints(list(prompt), size))):
+                prefix = prompt[: (index + 1) * size]
+                require(
+                    by_prefix.setdefault(tuple(prefix), each) == each,
+                    f"In blocks of {size}, the block that ends {prefix} got one fingerprint in "
+                    f"{prompt}, and another in an earlier prompt. Equal prefixes must agree.",
+                )
+                if (other := by_print.setdefault(each, prefix)) != prefix:
+                    raise Mistake(
+                        f"In blocks of {size}, the last blocks of {other} and of {prefix} have the "
+                        f"same fingerprint. {_difference(other, prefix, size)}"
+                    )
+
+
+def _difference(one: list[int], other: list[int], size: int) -> str:
+    if one[-size:] == other[-size:]:
+        return "Equal blocks after different beginnings must differ."
+    if one[:-size] == other[:-size] and sorted(one) == sorted(other):
+        return "Blocks with the same tokens in another order must differ."
+    return "They must differ."
 
 
 def check_reusable(reusable: Callable[..., list[int]]) -> None:
-    cases = [
-        ({"a": 7, "b": 3}, 13, [7, 3], "Take the known blocks from the front."),
-        ({"a": 7, "b": 3}, 12, [7, 3], "Block c is left to compute, so both hits can stay."),
-        ({"a": 7, "c": 5}, 13, [7], "Stop at the first miss."),
-        ({"a": 7, "b": 3, "c": 5}, 12, [7, 3], "At least one token must be left to compute."),
-        (
-            {"a": 0, "b": 3, "c": 5},
-            13,
-            [0, 3, 5],
-            "Here all three can be used, block 0 among them.",
-        ),
-    ]
-    for known, length, wanted, advice in cases:
-        found = reusable(["a", "b", "c"], known, length, 4)
-        case = f"With the chain a, b, c, {known=} and {length} tokens in blocks of 4"
-        require(found == wanted, f"{case}: {found}, not {wanted}. {advice}")
+    numbers = {"a": 7, "b": 0, "c": 5, "d": 3}
+    for size, length in itertools.product((4, 3), (13, 12, 14, 9, 8, 5, 4, 2)):
+        chain = list("abcd"[: length // size])
+        for count in range(4, -1, -1):
+            for names in itertools.combinations(numbers, count):
+                known = {name: numbers[name] for name in reversed(names)}
+                run = [known[each] for each in itertools.takewhile(known.__contains__, chain)]
+                most = (length - 1) // size
+                mistakes = {
+                    "At least one token must be left to compute.": run,
+                    "Stop at the first miss.": [known[x] for x in chain[:most] if x in known],
+                }
+                what = (
+                    f"with {chain=}, {known=} and {length} tokens in blocks of {size}, the result"
+                )
+                same(reusable(list(chain), dict(known), length, size), run[:most], what, mistakes)
 
 
 def check_victim(victim: Callable[[list[int], dict[int, int]], int]) -> None:
-    cases = [
-        ([4, 2, 9], {4: 5, 2: 1, 9: 3}, 2, "Take the one that was reused least."),
-        ([4, 9, 2], {4: 5}, 9, "Among equals, take the one idle the longest."),
-        ([4, 9], {4: 1}, 9, "A block that is not in `reuses` has never been reused."),
-        ([4, 2], {4: 3, 2: 2, 7: 1}, 2, "Only an idle block can be evicted."),
-    ]
-    for idle, reuses, wanted, advice in cases:
-        found = victim(list(idle), dict(reuses))
-        require(found == wanted, f"With {idle=} and {reuses=}: {found}, not {wanted}. {advice}")
+    for idle in ([4, 9, 2], [2, 4, 9], [9, 0, 4, 2], [4]):
+        for counts in itertools.product((500, 2, 1, 0), repeat=len(idle)):
+            # Block 7 is in use. A block that was never reused has no entry.
+            reuses = {7: 1} | {x: n for x, n in sorted(zip(idle, counts, strict=True)) if n}
+            least = [x for x, n in zip(idle, counts, strict=True) if n == min(counts)]
+            found = victim(list(idle), dict(reuses))
+            advice = "Take the one that was reused least."
+            if found in least:
+                advice = "Among equals, take the one idle the longest."
+            elif found not in idle:
+                advice = "Only an idle block can be evicted."
+            what = f"with {idle=} and {reuses=}, the result"
+            same(found, least[0], what, {advice: found} if found is not None else {})
 
 
 EXERCISES = {

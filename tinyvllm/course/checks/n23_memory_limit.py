@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
+from tinyvllm.course.comparing import compare, poisoned, random_bf16, require, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_wide
+from tinyvllm.course.habits import require_few_reads, require_wide
 from tinyvllm.device import Kernel, to_device, traced
 
 
@@ -25,36 +25,50 @@ def check_normed(normed_product: Kernel) -> None:
             "Square x alone, without its weights.": plain / np.sqrt(np.mean((g * x) ** 2) + 1e-5),
             "The squares need a warp_sum too.": plain / np.sqrt(x[:8] @ x[:8] / width + 1e-5),
         }
-        compare(
-            out,
-            plain / root,
-            f"a width of {width}",
-            relative=1e-4,
-            absolute=1e-4,
-            mistakes=mistakes,
-        )
+        case = f"a width of {width}"
+        compare(out, plain / root, case, relative=1e-4, absolute=1e-4, mistakes=mistakes)
     require_wide(trace, stores=False)
-    require(
-        32 * trace.sectors("weight") < 1.2 * on_w.nbytes,
-        "The numbers are right, but loads are scattered. Neighbours should read neighbours.",
-    )
-    require(
-        trace.accesses("x")["bytes"].sum() == 3 * on_x.nbytes,
-        "The numbers are right, but a row reads x more than once. Gather both sums in one loop.",
-    )
+    require_few_reads(trace, most_bytes=on_x.nbytes // 4)
+    for name in ("x", "norm", "weight"):
+        # A lane past the end may load the last chunk again, as the lesson's kernel does.
+        require(
+            trace.accesses(name)["bytes"].sum() < 1.2 * on_w.nbytes,
+            f"The numbers are right, but a row reads {name} more than once. Load each chunk into "
+            "a variable, and gather both sums in one loop.",
+        )
+        require(
+            32 * trace.sectors(name) < 1.2 * on_w.nbytes,
+            "The numbers are right, but loads are scattered. Neighbours should read neighbours.",
+        )
 
 
 def check_wait(steps_before_the_wait: Callable[[list[tuple[str, str]], set[str]], int]) -> None:
     weights, table, x = (("read", name) for name in ("weight", "tables", "x"))
-    cases = [
-        ([weights, table, x], 2, "Reading what nobody is writing is safe, and reading x is not."),
-        ([weights, ("write", "out"), x], 1, "An earlier kernel may still be reading that array."),
-        ([x, weights, table], 0, "The wait must come before the first unsafe step."),
-        ([weights, table], 2, "All of these are safe."),
+    cases: list[tuple[list[tuple[str, str]], set[str], int]] = [
+        ([weights, table, x], {"x"}, 2),
+        ([weights, ("write", "out"), x], {"x"}, 1),
+        ([x, weights, table], {"x"}, 0),
+        ([weights, table], {"x"}, 2),
+        ([x, x, weights, table, x], {"tables", "out"}, 3),
+        ([("write", "x"), weights], {"x"}, 0),
+        ([x, ("write", "scratch"), ("write", "out")], set(), 1),
+        ([], {"x"}, 0),
     ]
-    for steps, wanted, advice in cases:
-        found = steps_before_the_wait(list(steps), {"x"})
-        require(found == wanted, f"For {steps}, with x busy: {found}, not {wanted}. {advice}")
+    found = [steps_before_the_wait(list(steps), set(busy)) for steps, busy, _ in cases]
+    is_free = [[array not in busy for _, array in steps] for steps, busy, _ in cases]
+    safe_reads = [sum(a == "read" and b not in busy for a, b in steps) for steps, busy, _ in cases]
+    writing = "An earlier kernel may still be reading the array that is written."
+    order = "A safe step that comes after an unsafe one is after the wait too."
+    # One small number may agree with a wrong rule by chance, so every case must.
+    suspects = [
+        (writing, [[*each, False].index(False) for each in is_free]),
+        (writing, [sum(each) for each in is_free]),
+        (order, safe_reads),
+    ]
+    causes = [advice for advice, results in suspects if results == found]
+    for (steps, busy, wanted), result in zip(cases, found, strict=True):
+        what = f"for {steps}, with {sorted(busy)} busy, the result"
+        same(result, wanted, what, dict.fromkeys(causes, result))
 
 
 def check_int8(int8_product: Kernel) -> None:
@@ -67,10 +81,12 @@ def check_int8(int8_product: Kernel) -> None:
         backwards = w.reshape(3, -1, 4)[..., ::-1].reshape(w.shape)
         mistakes = {
             "The scales have not been used.": w @ x,
+            "Every row has used the first row's scale.": w @ x * scales[0],
             "A byte has lost its sign. Cast it to int8_t.": w.view(np.uint8) @ x * scales,
             "The first weight of a word is its lowest byte.": backwards @ x * scales,
         }
-        compare(out, w @ x * scales, f"a width of {width}", absolute=0.01, mistakes=mistakes)
+        case = f"a width of {width}"
+        compare(out, w @ x * scales, case, relative=1e-4, absolute=0.01, mistakes=mistakes)
     require(
         trace.requests("weight") <= 3 * 3,
         "The numbers are right, but there are too many loads. Share the chunks among the lanes, "

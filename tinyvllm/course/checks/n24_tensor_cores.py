@@ -1,11 +1,15 @@
 """Notebook 24: tensor cores."""
 
+import re
+
 import numpy as np
 
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.habits import require_few_reads, require_shared_out
-from tinyvllm.device import Kernel, to_host, traced
+from tinyvllm.device import Array, Kernel, to_host, traced
+from tinyvllm.device.emulator.trace import Trace
+from tinyvllm.device.source import blank_comments
 
 
 def check_product(product: Kernel) -> None:
@@ -20,11 +24,26 @@ def check_product(product: Kernel) -> None:
         "c[0] and c[1] are side by side, and c[2] is eight rows down.": crossed,
         "b1 is the lower half of y, eight rows down.": a @ np.vstack([b[:8], b[:8]]),
     }
-    require(trace.shuffles == 1, "Use exactly one mma, and no shuffle.")
-    require(not (np.abs(to_host(out)) > 1e30).any(), "mma adds to c, so start c at zero.")
-    advice = "Each lane has four results, in two rows."
-    compare(out, a @ b, relative=1e-4, absolute=1e-4, mistakes=mistakes, unwritten=advice)
+    _require_zeroed(out, trace)
+    compare(out, a @ b, relative=1e-4, absolute=1e-4, mistakes=mistakes)
+    _require_one_mma(product, trace)
     require_few_reads(trace, most_bytes=24)
+
+
+def _require_zeroed(out: Array, trace: Trace) -> None:
+    """The checking emulator fills a variable that has no value with one huge number."""
+    values = to_host(out)
+    is_unset = trace.shuffles and abs(values.flat[0]) > 1e30 and (values == values.flat[0]).all()
+    require(not is_unset, "Every result is the same huge number. mma adds to c: start c at zero.")
+
+
+def _require_one_mma(kernel: Kernel, trace: Trace) -> None:
+    """A trace counts an mma as a shuffle, so only the text can tell which the one was."""
+    code = blank_comments(next(iter(kernel.module.source.files.values())))
+    require(
+        trace.shuffles == 1 and re.search(r"\bmma\s*\(", code),
+        "The numbers are right. Now do it with one mma and no shuffle.",
+    )
 
 
 def check_pipeline(add_tiles: Kernel) -> None:
@@ -34,10 +53,12 @@ def check_pipeline(add_tiles: Kernel) -> None:
             add_tiles[1, 64](out, tiles, count)
         compare(out, host[:, ::-1, 0].sum(axis=0), f"{count} tiles", relative=1e-5)
     own = trace.accesses()[trace.accesses()["thread"] == 0]
-    first_use = np.flatnonzero(own["shared"] & ~own["writes"])[0]
+    uses = np.flatnonzero(own["shared"] & ~own["writes"])
+    require(len(uses) >= count, "The numbers are right, but each tile must be used from `stages`.")
     started, landed = own["array"] == "tiles", own["shared"] & own["writes"]
+    under_way = (np.cumsum(started) - np.cumsum(landed))[uses]
     require(
-        (started[:first_use].sum(), landed[:first_use].sum()) == (2, 1),
+        (under_way > 0).sum() >= count - 1,
         "The numbers are right, but nothing overlaps. Start the next copy before using this tile, "
         "and wait for it only afterwards.",
     )
@@ -52,10 +73,15 @@ def check_row_sums(row_sums: Kernel) -> None:
         "c[1] is in the same row as c[0].": np.tile(sums[:8], 2),
         "Both of B's registers need ones.": host[:, :8].sum(axis=1),
         "A register holds two numbers, and both must be 1.": host[:, ::2].sum(axis=1),
-        "The integer 1 is not a bf16 one. Use pack.": np.zeros(16),
     }
-    compare(out, sums, relative=1e-5, mistakes=mistakes, unwritten="A lane has two rows.")
-    require(trace.shuffles == 1, "The numbers are right. Now do it with one mma and no shuffle.")
+    if trace.shuffles and to_host(out).any():  # Tiny sums, and not a c that mma never touched.
+        mistakes["The integer 1 is not a bf16 one. Use pack."] = np.zeros(16)
+    _require_zeroed(out, trace)
+    upper_only = (np.isnan(to_host(out)) == (np.arange(16) >= 8)).all()
+    advice = "A lane has two rows." if upper_only else ""
+    compare(out, sums, relative=1e-5, mistakes=mistakes, unwritten=advice)
+    _require_one_mma(row_sums, trace)
+    require_few_reads(trace, most_bytes=16)
     require_shared_out(trace, most_bytes=8)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tinyvllm.course.comparing import Mistake, require
+from tinyvllm.course.comparing import Mistake, case, require, same
 from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.suites.endless import bounded
 from tinyvllm.device import Array, to_device
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.core import Engine
@@ -16,10 +17,13 @@ from tinyvllm.engine.prefix_cache import PrefixCachingPool
 from tinyvllm.engine.sampling_params import SamplingParams
 from tinyvllm.engine.scheduler import Scheduler
 
-VOCAB = 100
-PROMPTS = [list(range(10, 19)), [30], [50, 51, 52]]
-PARAMS = [SamplingParams(temperature=0, max_tokens=count) for count in (7, 2, 6)]
-ANSWERS = [list(range(19, 26)), [31, 32], list(range(53, 59))]
+VOCAB, BLOCKS = 100, 5
+# Each is a list of (prompt, max_tokens). The second has one prompt twice, and needs a preemption.
+CROWDS = [
+    [(list(range(10, 19)), 7), ([30], 2), ([50, 51, 52], 6)],
+    [([0], 1), ([40, 41], 11), ([60, 61, 62], 12), ([40, 41], 3), ([7], 14)],
+]
+Crowd = list[tuple[list[int], int]]
 
 
 class _Counting:
@@ -27,81 +31,156 @@ class _Counting:
 
     model = SimpleNamespace(config=SimpleNamespace(vocab_size=VOCAB, eos_token_ids=()))
 
-    steps = 0
+    def __init__(self) -> None:
+        self.steps: list[list[Chunk]] = []
 
     def run(self, chunks: list[Chunk]) -> Array:
-        self.steps += 1
-        following = [chunk.request.tokens[-1] + 1 for chunk in chunks if chunk.samples]
+        self.steps.append(list(chunks))
+        following = [(x.request.tokens[-1] + 1) % VOCAB for x in chunks if x.samples]
         return to_device(np.eye(VOCAB)[following], np.float32)
 
 
-def _engine() -> Engine:
+def _engine() -> Any:
     runner: Any = _Counting()
-    engine = Engine(Scheduler(PrefixCachingPool(5, 4), 3, 4), runner, None, 50, 0)
+    engine = Engine(Scheduler(PrefixCachingPool(BLOCKS, 4), 3, 4), runner, None, 50, 0)
     next(engine.numbers)  # As if it had served someone before.
     return engine
+
+
+def _arguments(crowd: Crowd) -> tuple[list[list[int]], list[SamplingParams]]:
+    params = [SamplingParams(temperature=0, max_tokens=count) for _, count in crowd]
+    return [list(prompt) for prompt, _ in crowd], params
+
+
+def _answers(crowd: Crowd) -> list[list[int]]:
+    return [list(range(prompt[-1] + 1, prompt[-1] + 1 + count)) for prompt, count in crowd]
+
+
+def _serving(crowd: Crowd) -> contextlib.AbstractContextManager[None]:
+    return case(f"a model that counts, and these prompts and max_tokens: {crowd}")
 
 
 def _require_clean(engine: Any, steps_before: int, what: str) -> None:
     require(not engine.has_work, f"{what} still in the engine.")
     require(
-        engine.runner.steps == steps_before, "Nobody wants those answers. Abort, and do not run."
+        len(engine.runner.steps) == steps_before,
+        "Nobody wants those answers. Abort, and do not run.",
     )
-    require(engine.scheduler.pool.free_blocks == 5, "Blocks have leaked. Use engine.abort.")
+    require(engine.scheduler.pool.free_blocks == BLOCKS, "Blocks have leaked. Use engine.abort.")
 
 
 def check_step(step: Callable[[Scheduler, Any], None]) -> None:
-    engine = _engine()
-    requests = list(map(engine.add, PROMPTS, PARAMS))
-    for number in range(60):
-        if engine.has_work:
-            step(engine.scheduler, engine.runner)
+    for crowd in CROWDS:
+        engine = _engine()
+        requests = list(map(engine.add, *_arguments(crowd)))
+        with _serving(crowd), bounded(step):
+            for number in range(1, 100):
+                if engine.has_work:
+                    step(engine.scheduler, engine.runner)
+                    same(
+                        len(engine.runner.steps), number, f"after call {number}, the count of runs"
+                    )
+                    _require_stepped(engine, engine.runner.steps[-1])
+            found = [each.tokens[each.prompt_length :] for each in requests]
+            same(found, _answers(crowd), "the list of answers")
+            require(engine.scheduler.pool.idle, "Nothing was cached. Use pool.advance.")
+
+
+def _require_stepped(engine: Any, chunks: list[Chunk]) -> None:
+    for request, start, end in chunks:
+        what = f"after its chunk from {start} to {end}, the request's"
+        if request.finish_reason:
+            require(
+                request not in engine.scheduler.running,
+                "A request has finished and is still running. Remove it in the same step.",
+            )
+            require(not request.blocks, "A finished request has kept its blocks. Use remove.")
+            require(not request.computed, "A request was advanced after it had been removed.")
+            continue
+        require(request in engine.scheduler.running, "A request was removed before it finished.")
+        advice = "A chunk that does not sample must still advance."
+        mistakes = {advice: start} if end < request.prompt_length else {}
+        same(request.computed, end, f"{what} `computed`", mistakes)
         require(
-            number or requests[0].computed == 4,
-            "The first chunk covers tokens 0 to 3 and does not sample. It must still advance to 4.",
+            request.pending, f"A chunk reached its newest token, and {request.tokens} got no more."
         )
-        require(
-            not any(request.finish_reason for request in engine.scheduler.running),
-            "A request has finished and is still running. Remove it in the same step.",
-        )
-    for request, prompt, answer in zip(requests, PROMPTS, ANSWERS, strict=True):
-        require(
-            request.tokens == prompt + answer,
-            f"A model that counts gave {request.tokens}, and not {prompt + answer}. If it stopped "
-            "short, are finished requests' blocks being freed?",
-        )
-    require(getattr(engine.scheduler.pool, "idle", None), "Nothing was cached. Use pool.advance.")
 
 
 def check_generate(generate: Callable[..., list[Any]]) -> None:
-    found = [each.tokens[each.prompt_length :] for each in generate(_engine(), PROMPTS, PARAMS)]
-    require(sorted(found) == ANSWERS, f"A model that counts gave {found}, and not {ANSWERS}.")
-    require(found == ANSWERS, "The answers come in the order of finishing, not of the prompts.")
-    requests = generate(_engine(), PROMPTS[::-1][:2], PARAMS[::-1][:2])
-    require(
-        requests[0].finish_reason == "length", "The last prompt ended first. Wait for them all."
-    )
-    engine = _engine()
-    with contextlib.suppress(ValueError):
-        generate(engine, [*PROMPTS[:2], []], PARAMS)
-        raise Mistake("An empty prompt was refused, and the caller never heard of it.")
-    _require_clean(engine, 0, "A prompt was refused, and those before it are")
+    for crowd in [*CROWDS, CROWDS[0][:0:-1], []]:
+        engine = _engine()
+        with _serving(crowd), bounded(generate):
+            requests = generate(engine, *_arguments(crowd))
+            require(
+                isinstance(requests, list | tuple) and all(hasattr(x, "tokens") for x in requests),
+                f"It returned {requests!r:.60}, and not a list of requests.",
+            )
+            # A request's last chunk is the one in which it finished.
+            latest = [chunk.request for chunks in engine.runner.steps for chunk in chunks][::-1]
+            finishing = [x.tokens[x.prompt_length :] for x in dict.fromkeys(latest)][::-1]
+            found, wanted = [x.tokens[x.prompt_length :] for x in requests], _answers(crowd)
+            advice = "The answers come in the order of finishing, not of the prompts."
+            mistakes = {advice: finishing} if sorted(found) == sorted(wanted) else {}
+            same(found, wanted, "the list of answers", mistakes)
+            same([x.finish_reason for x in requests], ["length"] * len(crowd), "the finish reasons")
+
+    for place in (2, 0, 3):
+        crowd, engine = [*CROWDS[0][:place], ([], 2), *CROWDS[0][place:]], _engine()
+        with _serving(crowd), bounded(generate):
+            with contextlib.suppress(ValueError):
+                generate(engine, *_arguments(crowd))
+                raise Mistake("An empty prompt was refused, and the caller never heard of it.")
+            _require_clean(engine, 0, "A prompt was refused, and others are")
 
 
 def check_stream(stream_all: Callable[..., Generator[tuple[int, int], None, None]]) -> None:
-    events = list(stream_all(_engine(), PROMPTS, PARAMS))
-    for index, answer in enumerate(ANSWERS):
-        found = [token for owner, token in events if owner == index]
+    for crowd in [*CROWDS, []]:
+        engine, events, times = _engine(), [], []
+        with _serving(crowd), bounded(stream_all):
+            stream = stream_all(engine, *_arguments(crowd))
+            require(isinstance(stream, Generator), f"It returned {stream!r:.60}, not a generator.")
+            for event in stream:
+                require(
+                    isinstance(event, tuple | list) and len(event) == 2,
+                    f"It yielded {event!r:.60}, and not (index, token).",
+                )
+                require(event[0] in range(len(crowd)), f"In {event}, no prompt has that index.")
+                events.append(event)
+                times.append(len(engine.runner.steps))
+            for index, answer in enumerate(_answers(crowd)):
+                found = [token for owner, token in events if owner == index]
+                mistakes = {
+                    "The prompt is not new. Yield each new token once.": crowd[index][0] + answer
+                }
+                same(found, answer, f"the list of prompt {index}'s tokens", mistakes)
+            _require_on_time(crowd, events, times)
+
+    for count in (1, 6):
+        engine = _engine()
+        with case(f"a caller who stops after {count} of the tokens"), bounded(stream_all):
+            stream = stream_all(engine, *_arguments(CROWDS[1]))
+            for _ in range(count):
+                next(stream)
+            steps = len(engine.runner.steps)
+            stream.close()
+            _require_clean(engine, steps, "The caller stopped early, and its requests are")
+
+
+def _require_on_time(crowd: Crowd, events: list[Any], times: list[int]) -> None:
+    """Each token must come after the very step that makes it, when all the prompts run together."""
+    engine, due = _engine(), {}
+    requests = list(map(engine.add, *_arguments(crowd)))
+    while engine.has_work:
+        engine.step()
+        for index, request in enumerate(requests):
+            for token in request.tokens[request.prompt_length :]:
+                due.setdefault((index, token), len(engine.runner.steps))
+    for (index, token), time in zip(events, times, strict=True):
         require(
-            found == answer, f"Prompt {index} got {found}, not {answer}. Yield each new token once."
+            time == due[index, token],
+            f"{index, token} came after step {time}, and should come after step "
+            f"{due[index, token]}. Add all the prompts first, and yield after each step.",
         )
-    engine = _engine()
-    stream = stream_all(engine, PROMPTS, PARAMS)
-    next(stream)
-    require(engine.has_work, "The first token came only when all was done. Yield after each step.")
-    steps = getattr(engine.runner, "steps", 0)
-    stream.close()
-    _require_clean(engine, steps, "The caller stopped early, and its requests are")
 
 
 EXERCISES = {

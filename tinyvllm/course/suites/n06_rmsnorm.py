@@ -31,6 +31,7 @@ def check_rmsnorm() -> None:
         x = random_bf16(tokens, width, scale=scale)[0]
         compare_rmsnorm(x, f"{tokens} rows of {width}, of size about {scale}")
     compare_rmsnorm(np.zeros((1, 64)), "a row of zeros")
+    compare_rmsnorm(random_bf16(2, 64)[0], "eps = 0.5", eps=0.5)
 
     rows, gains = empty((2, 16), bf16), empty(16, bf16)
     with refuses("a weight that is shorter than a row"):

@@ -1,0 +1,164 @@
+"""Notebook 14: a request, its settings, the choice of its next token, and its end."""
+
+from typing import Any
+
+import numpy as np
+
+from tinyvllm.course.comparing import case, refuses, require, same
+from tinyvllm.course.suites import on_each_device
+from tinyvllm.course.suites.n14_cutoff import lowest_kept
+from tinyvllm.course.suites.n14_sample import draw
+from tinyvllm.device import to_device
+from tinyvllm.engine.request import Request
+from tinyvllm.engine.sampler import choose_tokens
+from tinyvllm.engine.sampling_params import SamplingParams
+from tinyvllm.engine.stopping import extend
+
+DEFAULTS: dict[str, Any] = {
+    "temperature": 1.0, "top_k": 0, "top_p": 1.0, "seed": None, "max_tokens": 16,
+    "stop_token_ids": [], "ignore_eos": False, "skip_special_tokens": True,
+}  # fmt: skip
+# For each setting, the values at the edge of what is allowed, and those just beyond it.
+EDGES: dict[str, tuple[list[Any], list[Any]]] = {
+    "temperature": ([0, 1e6], [-0.01, 1.1e6, float("nan"), "1"]),
+    "top_k": ([-1, 10**12], [-2, 2.5]),
+    "top_p": ([1e-9, 1], [0, 1.01]),
+    "seed": ([0, 1, -2, -(2**63), 2**64], [-(2**63) - 1, 1.5]),
+    "max_tokens": ([1, None], [0, 2.5]),
+    "stop_token_ids": ([[0, 9]], [[3, -1], [1.5], 7, 0, {1: 2}]),
+    "ignore_eos": ([True], ["no"]),
+    "skip_special_tokens": ([False], ["no"]),
+    "min_p": ([0.5], [2]),
+}
+
+
+class _Spelling:
+    """Stands in for a detokenizer, with a text that shows every call."""
+
+    def push(self, token: int) -> str:
+        return f"<{token}>"
+
+    def finish(self) -> str:
+        return "<finish>"
+
+
+@on_each_device
+def check_requests() -> None:
+    _check_params()
+    _check_request()
+    _check_stopping()
+    _check_choices()
+
+
+def _request(tokens: list[int], most: int = 3, seed: int = 0, **settings: Any) -> Request:
+    params = SamplingParams(**settings)
+    return Request("0", list(tokens), len(tokens), len(tokens) + most, params, seed)
+
+
+def _check_params() -> None:
+    for name, value in DEFAULTS.items():
+        same(getattr(SamplingParams(), name), value, f"the default `{name}`")
+    for name, (allowed, beyond) in EDGES.items():
+        for value in allowed:
+            with case(f"SamplingParams({name}={value!r})"):
+                same(getattr(SamplingParams(**{name: value}), name), value, f"`{name}`")
+        for value in beyond:
+            with refuses(f"SamplingParams({name}={value!r})", TypeError, ValueError):
+                SamplingParams(**{name: value})
+    same(SamplingParams(seed=-1).seed, None, "a seed that was given as -1")
+    stops = [4]
+    params = SamplingParams(stop_token_ids=stops)
+    stops.append(5)
+    same(params.stop_token_ids, [4], "`stop_token_ids`, after the caller changed their own list,")
+
+
+def _check_request() -> None:
+    request, twin = _request([4, 5, 6, 7, 0]), _request([4, 5, 6, 7, 0])
+    require(request != twin, "Two requests with the same prompt are equal. Each must be itself.")
+    same(len({request, twin}), 2, "the size of a set of two requests")
+    twin.blocks.append(3)
+    twin.block_hashes.append(b"")
+    same(bytes(twin.blocks), np.int32(3).tobytes(), "a block table of [3], which holds int32,")
+    same([*request.blocks, *request.block_hashes], [], "what a new request has of KV blocks")
+    same(request.text, "", "a new request's text")
+    same(request.computed, 0, "a new request's `computed`")
+    unset = "detokenizer finish_reason stop_reason cached_tokens logprobs prompt_logprobs"
+    for name in unset.split():
+        same(getattr(request, name), None, f"a new request's `{name}`")
+
+    request.tokens.append(8)
+    for request.computed in (0, 2, 6):
+        what = f"`pending`, with 6 tokens and {request.computed} computed,"
+        same(request.pending, 6 - request.computed, what)
+    for tokens in ([0], [5, 6, 0], [5, 6, 7], [5, 6, -1], [5, 6, -3]):
+        same(_request(tokens).has_placeholder, tokens[-1] < 0, f"`has_placeholder` for {tokens}")
+
+
+def _check_stopping() -> None:
+    # The settings, the answer, its finish_reason and stop_reason, and the model's end tokens.
+    endings: list[tuple[dict[str, Any], list[int], str, int | None, tuple[int, ...]]] = [
+        ({}, [10, 0, 12], "length", None, (2, 9)),
+        ({}, [10, 11, 12], "length", None, ()),
+        ({}, [10, 2], "stop", None, (2, 9)),
+        ({}, [9], "stop", 9, (2, 9)),
+        ({}, [10, 11, 2], "stop", None, (2, 9)),
+        ({"ignore_eos": True}, [2, 9, 2], "length", None, (2, 9)),
+        ({"stop_token_ids": [30, 0]}, [10, 0], "stop", 0, (2, 9)),
+        ({"stop_token_ids": [30, 0]}, [10, 11, 30], "stop", 30, (2, 9)),
+        ({"stop_token_ids": [2]}, [2], "stop", None, (2, 9)),
+        ({"stop_token_ids": [2], "ignore_eos": True}, [9, 2], "stop", 2, (2, 9)),
+    ]
+    speller: Any = _Spelling()
+    for settings, answer, finish_reason, stop_reason, ends in endings:
+        for detokenizer in (None, speller):
+            request, text = _request([7, 2], **settings), ""
+            request.detokenizer = detokenizer
+            with case(f"the answer {answer}, room for 3 tokens, end tokens {ends} and {settings=}"):
+                for count, token in enumerate(answer, 1):
+                    extend(request, token, ends)
+                    same(request.tokens, [7, 2, *answer[:count]], "the request's list of tokens")
+                    reason = finish_reason if count == len(answer) else None
+                    same(request.finish_reason, reason, f"finish_reason after {answer[:count]}")
+                    text += f"<{token}>" * (reason != "stop") + "<finish>" * bool(reason)
+                    same(request.text, text if detokenizer else "", "the text, call by call,")
+                same(request.stop_reason, stop_reason, "stop_reason")
+    request = _request([7, 2], most=0)
+    extend(request, 5, ())
+    same(request.finish_reason, "length", "finish_reason for a request beyond its max_length")
+
+
+def _check_choices() -> None:
+    batches: dict[str, list[tuple[float, int, float]]] = {
+        "greedy requests": [(0, 0, 1)] * 3,
+        "requests at temperature 1": [(1, 0, 1)] * 4,
+        "requests with settings of their own": [
+            (0, 0, 1), (5, 0, 1), (5, 2, 1), (5, 0, 0.1), (0.05, 0, 1), (5, 10**12, 1), (5, -1, 1),
+            (5, 3, 0.5),
+        ],
+    }  # fmt: skip
+    random = np.random.default_rng(0)
+    for what, settings in batches.items():
+        seeds = [2**64 - 1 - 5 * row for row in range(len(settings))]
+        requests = [
+            _request([1] * (2 + 3 * row), 9, seeds[row], temperature=t, top_k=k, top_p=p)
+            for row, (t, k, p) in enumerate(settings)
+        ]
+        first_positions = [len(request.tokens) for request in requests]
+        for step in range(3):
+            logits = random.standard_normal((len(settings), 29)).astype(np.float32)
+            lines = [lowest_kept(row, *each) for row, each in zip(logits, settings, strict=True)]
+            inputs = (logits, [each[0] for each in settings], lines, seeds)
+            stuck = "The position does not move on as the text grows, so the noise repeats."
+            mistakes = {
+                "That is argmax: nothing was drawn.": logits.argmax(axis=1).tolist(),
+                stuck: draw(*inputs, first_positions).tolist(),
+                f"{stuck} It is always 0.": draw(*inputs, 0).tolist(),
+            }
+            with case(f"token {step} of {what}: (temperature, top-k, top-p) = {settings}"):
+                found = choose_tokens(to_device(logits), requests)
+                wanted = draw(*inputs, np.add(first_positions, step)).tolist()
+                require(type(found) is list, f"The tokens are {found!r}, and should be a list.")
+                same(found, wanted, "the list of tokens", mistakes)
+            for request, token in zip(requests, found, strict=True):
+                request.computed = len(request.tokens)
+                request.tokens.append(token)

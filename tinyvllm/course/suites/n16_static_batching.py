@@ -1,0 +1,138 @@
+"""Notebook 16: chunks, seats, their runner, and the static batcher."""
+
+from tinyvllm.course.comparing import Mistake, case, compare, refuses, require, same
+from tinyvllm.course.suites import on_each_device
+from tinyvllm.course.suites.batchers import (
+    END,
+    ScriptedRunner,
+    check_answers,
+    check_schedule,
+    greedy,
+    serve,
+)
+from tinyvllm.course.suites.n12_llama import ROUNDING
+from tinyvllm.course.suites.passes import WatchedLlama
+from tinyvllm.device import Array
+from tinyvllm.engine.chunk import Chunk
+from tinyvllm.stages.seats import SeatRunner, Seats
+from tinyvllm.stages.static import StaticBatcher
+
+EAGER = "A request has joined a batch that was still running. That is the next notebook's."
+
+
+@on_each_device
+def check_static_batching() -> None:
+    _check_chunk()
+    _check_seats()
+    check_schedule(StaticBatcher, [0, 0, 0, 4, 4, 4, 7], {EAGER: [0, 0, 0, 2, 2, 3, 4]})
+    _check_end_token()
+    _check_part_of_a_prompt()
+    _check_no_room()
+    for rectangular in (False, True):
+        _check_runner(rectangular)
+    check_answers(StaticBatcher, rectangular=True)
+
+
+def _check_chunk() -> None:
+    request = greedy("a", [4, 5, 6], 9)
+    request.tokens.append(7)
+    for start, end in [(0, 4), (3, 4), (0, 3), (1, 2)]:
+        chunk = Chunk(request, start, end)
+        same((chunk.start, chunk.end), (start, end), "a chunk's (start, end)")
+        same(chunk.samples, end == 4, f"`samples`, from {start} up to {end} of 4 tokens,")
+
+
+def _check_seats() -> None:
+    seats, (a, b, c, d, e) = Seats(3, 5), (greedy(name, [1] * 4, 9) for name in "abcde")
+    with case("3 seats with room for 5 tokens each"):
+        admitted = [seats.admit(each) for each in (a, b, c, d)]
+        same(admitted, [True, True, True, False], "what `admit` says to four requests")
+        same(sorted(seats.seat_of.values()), [0, 1, 2], "the list of seats that are taken")
+        for length in (4, 5, 6):
+            same(seats.grow(a), length <= 5, f"what `grow` says to {length} tokens")
+            a.tokens.append(1)
+        for computed in (3, 4):
+            seats.advance(a, computed)
+            same(a.computed, computed, f"`computed` after advance(request, {computed})")
+        vacated = seats.seat_of[b]
+        seats.release(b)
+        require(b not in seats.seat_of, "A request still has its seat after `release`.")
+        same([seats.admit(d), seats.admit(e)], [True, False], "what `admit` says after one left")
+        same(seats.seat_of[d], vacated, "the newcomer's seat")
+
+
+def _check_end_token() -> None:
+    request = greedy("a", [END // 2], 5, ignore_eos=False)
+    with case(f"a model whose second token is its end token, {END}"):
+        serve(StaticBatcher(Seats(2, 9), ScriptedRunner()), [request])
+        same(request.tokens, [END // 2, END // 2, END], "the text")
+
+
+def _check_part_of_a_prompt() -> None:
+    """Notebook 22's scheduler inherits `step`, and hands it chunks that predict nothing."""
+    unread, read = greedy("a", [1, 2, 3], 5), greedy("b", [4, 5], 5)
+
+    class Halting(StaticBatcher):
+        def schedule(self) -> list[Chunk]:
+            super().schedule()
+            return [Chunk(unread, 0, 2), Chunk(read, 0, 2)]
+
+    batcher = Halting(Seats(2, 9), ScriptedRunner())
+    batcher.waiting.extend([unread, read])
+    with case("a step with 2 tokens of the prompt [1, 2, 3], and all of the prompt [4, 5]"):
+        batcher.step()
+        same([unread.tokens, read.tokens], [[1, 2, 3], [4, 5, 9]], "the list of texts")
+        same([unread.computed, read.computed], [2, 2], "the list of their `computed`")
+
+    class Generous(ScriptedRunner):
+        def run(self, chunks: list[Chunk]) -> Array:
+            return super().run(chunks * 2)
+
+    with refuses("a result with more rows of logits than there are requests to sample"):
+        serve(StaticBatcher(Seats(2, 9), Generous()), [greedy("c", [1], 1)])
+
+
+def _check_no_room() -> None:
+    with refuses("a prompt of 5 tokens, for seats that hold 4,", MemoryError):
+        requests = [greedy("a", [1], 1), greedy("b", [1] * 5, 1)]
+        serve(StaticBatcher(Seats(2, 4), ScriptedRunner()), requests)
+    with refuses("a request that no seat will ever be free for", MemoryError):
+        serve(StaticBatcher(Seats(0, 4), ScriptedRunner()), [greedy("a", [1], 1)])
+    try:
+        requests = [greedy("short", [1], 9), greedy("wordy", [1] * 3, 9)]
+        serve(StaticBatcher(Seats(2, 4), ScriptedRunner()), requests)
+    except MemoryError as error:
+        require(
+            "wordy" in str(error),
+            f"Request 'wordy' outgrew its seat, and the error does not name it: {error}",
+        )
+    else:
+        raise Mistake("An answer outgrew its seat, which should raise MemoryError.")
+
+
+def _check_runner(rectangular: bool) -> None:
+    model, seats = WatchedLlama(), Seats(3, 5)
+    runner = SeatRunner(model, seats, rectangular)
+    texts = [[5, 210, 1, 77, 9], [130, 41, 8, 8, 3], [17, 2, 99, 60, 200]]
+    requests = [greedy(str(index), text, 1) for index, text in enumerate(texts)]
+    for request in requests:
+        seats.admit(request)
+    # Each is a request, a start and an end. The last pass fills every seat to its end.
+    for step in [
+        [(1, 0, 3), (2, 0, 1), (0, 0, 2)],
+        [(2, 1, 3), (1, 3, 4)],
+        [(0, 2, 3), (2, 3, 4)],
+        [(index, 0, 5) for index in range(3)],
+    ]:
+        with case(f"{rectangular=}, 3 seats, and chunks whose (request, start, end) are {step}"):
+            logits = runner.run([Chunk(requests[index], start, end) for index, start, end in step])
+            positions = model.passes[-1].positions
+            real = [position for _, start, end in step for position in range(start, end)]
+            rows = 3 * max(end - start for _, start, end in step) if rectangular else len(real)
+            same(len(positions), rows, "the number of rows")
+            padding = rows - len(real)
+            advice = "Padding at position 0 overwrites a real key. Mark it with -1."
+            mistakes = {advice: sorted(real + [0] * padding)}
+            same(sorted(positions), [-1] * padding + sorted(real), "`positions`, sorted,", mistakes)
+            wanted = [model.exact_logits(texts[index][:end])[-1] for index, _, end in step]
+            compare(logits, wanted, "the logits after each chunk", absolute=ROUNDING)

@@ -1,0 +1,132 @@
+"""Notebook 24: the tensor cores' instructions one by one, and then FlashAttention on them."""
+
+from functools import partial
+
+import numpy as np
+
+from tinyvllm.course.comparing import case, compare, poisoned, random_bf16, refuses, require, same
+from tinyvllm.course.suites import on_each_device
+from tinyvllm.course.suites.ordering import marking, run_watching_waits
+from tinyvllm.course.suites.paged_scene import Runs, Scene, tiled
+from tinyvllm.course.suites.probes import probe
+from tinyvllm.device import bf16, to_device, to_host
+from tinyvllm.kernels.tensor_attention import heads_per_block, tensor_attention
+
+# Three heads to a block leave the last round of `fetch` short.
+SMALL = 6, 2, 64, 5
+SLACK = 0.01  # For values of about 1, since the weights are rounded to bf16.
+
+# Attention uses one version of mma on any one device, and the other must be right too.
+INSTRUCTIONS = """
+#include "shared_tiles.cuh"
+#include "tensor_cores.cuh"
+__global__ void multiply(float* c, const Packed* a, const uint32_t* b, bool by_shuffles) {
+    int lane = threadIdx.x;
+    float sums[4] = {1.0f, 1.0f, 1.0f, 1.0f};
+    Packed own = a[lane];
+    if (by_shuffles) mma_by_shuffles(sums, own.at, b[2 * lane], b[2 * lane + 1]);
+    else mma(sums, own.at, b[2 * lane], b[2 * lane + 1]);
+    for (int i = 0; i < 4; ++i) c[4 * lane + i] = sums[i];
+}
+__global__ void pack_pairs(uint32_t* out, const float* x) {
+    out[threadIdx.x] = pack(x[2 * threadIdx.x], x[2 * threadIdx.x + 1]);
+}
+__global__ void load_squares(Packed* out, const bf16x8* squares) {
+    __shared__ bf16x8 tile[32];
+    start_copy(&tile[threadIdx.x], squares + threadIdx.x);
+    finish_copies();
+    __syncthreads();
+    out[threadIdx.x] = load_matrices<false>(&tile[threadIdx.x]);
+    out[32 + threadIdx.x] = load_matrices<true>(&tile[threadIdx.x]);
+}
+"""
+
+
+@on_each_device
+def check_tensor_attention() -> None:
+    _instructions()
+    with marking():
+        _prefill(Scene(SMALL, [70, 44]), [(45, 70), (38, 44)], watch=True)
+        _refusals()
+        # Each of these starts or ends just before, at or just after the edge of a tile.
+        runs = [(0, 1), (0, 33), (63, 64), (62, 66), (64, 65), (127, 130), (170, 202)]
+        _prefill(Scene(SMALL, [end for _, end in runs]), runs)
+        _prefill(Scene(SMALL, [150], 8), [(120, 150)], "scores that are far apart", 8 * SLACK)
+        _far_from_zero()
+        _prefill(Scene((18, 2, 128, 16), [70, 3]), [(37, 70), (0, 3)])
+        _prefill(Scene((4, 1, 64, 16), [100]), [(68, 100)])
+    for group, heads in {1: 1, 7: 7, 8: 8, 9: 3, 11: 1, 16: 8}.items():
+        found = heads_per_block({"HEADS": 2 * group, "KV_HEADS": 2})
+        same(found, heads, f"heads_per_block, when {group} heads share a KV head,")
+
+
+def _instructions() -> None:
+    kernels, (a, _), (b, _) = probe(INSTRUCTIONS), random_bf16(2, 16, 16), random_bf16(2, 16, 8)
+    # For two warps, in the order (warp, lane, register, half of the register).
+    on_a = to_device(a.reshape(2, 2, 8, 2, 4, 2).transpose(0, 2, 4, 3, 1, 5), bf16)
+    pairs = b.reshape(2, 2, 4, 2, 8).transpose(0, 4, 2, 1, 3).astype(bf16).ravel()
+    wanted = (1 + a @ b).reshape(2, 2, 8, 4, 2).transpose(0, 2, 3, 1, 4).reshape(64, 4)
+    for name in ("mma", "mma_by_shuffles"):
+        with case(f"one {name} in each of two warps, where the result is each lane's c"):
+            c = poisoned((64, 4), np.float32)
+            kernels.multiply[1, 64](c, on_a, to_device(pairs.view(np.uint32)), name != "mma")
+            mistakes = {"The product must be added to c.": wanted - 1}
+            compare(c, wanted, relative=1e-4, absolute=1e-4, mistakes=mistakes)
+
+    with case("pack, where the result is each lane's low and high half"):
+        x, out = np.linspace(-3, 5, 64, dtype=np.float32).reshape(32, 2), poisoned(32, np.uint32)
+        kernels.pack_pairs[1, 32](out, to_device(x))
+        mistakes = {"The first number goes in the low half.": x[:, ::-1].astype(bf16)}
+        found = to_host(out).view(bf16).reshape(32, 2)
+        compare(found, x.astype(bf16), relative=0, mistakes=mistakes)
+
+    with case("start_copy and load_matrices, first plain and then turned"):
+        (squares, on_squares), out = random_bf16(4, 8, 8), poisoned((2, 32, 4, 2))
+        kernels.load_squares[1, 32](out, on_squares)
+        both = np.stack([squares, squares.swapaxes(1, 2)]).reshape(2, 4, 32, 2).swapaxes(1, 2)
+        compare(out, both, mistakes={"TURNED has the opposite effect.": both[::-1]})
+
+
+def _prefill(
+    scene: Scene, runs: Runs, detail: str = "", slack: float = SLACK, watch: bool = False
+) -> None:
+    """The step's first row is a decode, which is another kernel's business."""
+    tokens, tile_starts = tiled(runs, first_row=1)
+    qkv, pages, out, exact = scene.step(tokens := [(0, 0), *tokens])
+    work = partial(tensor_attention, out, qkv, scene.keys, scene.values, pages, tile_starts)
+    sizes = f"{scene.heads} heads of {out.shape[2]}, and KV blocks of {scene.block_size}"
+    with case(", ".join(filter(None, [f"chunks at positions {runs}", detail, sizes]))):
+        run_watching_waits(work) if watch else work()
+        found = to_host(out)
+        require((found[0].view(np.int16) == -1).all(), "A row that is in no tile was written.")
+        mistakes = {advice: each[1:] for advice, each in scene.mistakes(tokens).items()}
+        compare(found[1:], exact[1:], absolute=slack, mistakes=mistakes)
+
+
+def _far_from_zero() -> None:
+    """The first number of each query and key moves the scores, by their product over 8."""
+    rows, last_key = random_bf16(96, 10, 64, scale=0.5)[0], 7
+    rows[:, :8, 0] = 0
+    for shift in (-400, 400):
+        moved = rows.copy()
+        moved[:, :6, 0], moved[:, 6:8, 0] = 8, shift
+        _prefill(Scene(SMALL, [96], qkv=[moved]), [(90, 96)], f"every score near {shift}")
+
+    # One query alone meets the key, in each of a lane's four rows in turn. At 85 its weight is
+    # still finite, and its sums are not.
+    for token, head, rise in [(65, 3, 60), (66, 4, 2000), (75, 5, 85), (84, 3, 85), (95, 4, 85)]:
+        moved = rows.copy()
+        moved[token, head, 0], moved[token - 62, last_key, 0] = 8, rise
+        moved[token - 62, last_key + 2] = 64
+        detail = f"one old key that scores {rise} above the newest ones"
+        _prefill(Scene(SMALL, [96], qkv=[moved]), [(64, 96)], detail, slack=0.1)
+
+
+def _refusals() -> None:
+    scene = Scene(SMALL, [2])
+    tokens, tile_starts = tiled([(0, 2)])
+    qkv, pages, out, _ = scene.step(tokens)
+    with refuses("an `out` with fewer rows than qkv"):
+        tensor_attention(out[:1], qkv, scene.keys, scene.values, pages, tile_starts)
+    with refuses("an array of tile starts in int64", TypeError):
+        tensor_attention(out, qkv, scene.keys, scene.values, pages, to_device([0, 2], np.int64))

@@ -1,0 +1,152 @@
+"""Notebook 25: the sampler that draws first, and checks top-k and top-p afterwards."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyvllm.course.comparing import case, poisoned, refuses, same
+from tinyvllm.course.suites import on_each_device
+from tinyvllm.device import HostArray, empty, to_device, to_host, traced
+from tinyvllm.kernels.draw import SETTINGS, draw
+from tinyvllm.kernels.sample import sample
+
+
+class Row(NamedTuple):
+    description: str
+    logits: HostArray
+    temperature: float = 0
+    top_k: int = 0
+    top_p: float = 1
+
+
+@on_each_device
+def check_draw() -> None:
+    logits = _logits(37)
+    # A trace has an end, so it stops a loop that has none.
+    with case("a short row, where a full trace means that top-p's loop never ends"), traced():
+        _draw([Row("random logits", logits, 4, 0, top_p) for top_p in (0.3, 0.6, 0)])
+        _draw([Row("ties", logits.round(), 4, 0, 0.3)] * 3)
+    _draw(_short_rows())
+    _refusals()
+    _draw(_long_rows(16411, kinds=2))
+    _draw(_long_rows(70001, kinds=1))
+
+
+def _logits(vocab: int, seed: int = 0) -> HostArray:
+    return (2 * np.random.default_rng([vocab, seed]).standard_normal(vocab)).astype(np.float32)
+
+
+def _spiked(logits: HostArray, tokens: list[int] | slice, value: float | list[float]) -> HostArray:
+    result = logits.copy()
+    result[tokens] = value
+    return result
+
+
+def _short_rows(vocab: int = 37) -> list[Row]:
+    """Many draws with each setting, since a wrong line changes only some of them."""
+    logits, nothing = _logits(vocab), np.full(vocab, -np.inf, np.float32)
+    rows = [
+        Row("negative logits", logits - 100, 0, 3, 0.5),
+        Row("a tie", _spiked(logits, [33, 5, 6], 9)),
+        Row("the best token first", _spiked(logits, [0], 9)),
+        Row("the best token last", _spiked(logits, [-1], 9)),
+        Row("only -inf", nothing, 1, 5, 0.5),
+        Row("only NaN", nothing * np.nan, 1, 5, 0.5),
+    ]
+    for seed in range(12):
+        logits = _logits(vocab, seed)
+        rows += [
+            Row("random logits", logits, 1.5),
+            Row("random logits", logits, 0.7, 1),
+            Row("random logits", logits / 8, 0.5, 2),
+            Row("negative logits", logits - 100, 5, 3),
+            Row("large logits", logits + 300, 3, -1, 0.5),
+            Row("random logits", logits / 8, 0.3, vocab + 9, 0.4),
+            Row("random logits", logits, 6, 5, 0.5),
+            Row("ties", logits.round(), 5, 4, 0.7),
+            Row("mostly -inf", _spiked(nothing, [3, 20, 36], [1, 0, 2]), 5, 7, 0.6),
+            Row("two tokens that each hold half", _spiked(nothing, [9, 2], [1e-10, 0]), 1, 0, 0.5),
+            Row("one poor token", _spiked(nothing, [9], 5).clip(0), 20, vocab - 1, 0.9),
+        ]
+    return rows
+
+
+def _long_rows(vocab: int, kinds: int) -> list[Row]:
+    """Sixteen parts, of which the last is short. The longer rows take each loop round again."""
+    logits, span = _logits(vocab), -(-vocab // 16)
+    if kinds == 1:
+        # Top-p keeps the last token alone, but only if it counts that token's mass.
+        tail = _spiked(logits - 50, [0, 40000, -1], [0, 0.1, 0.2])
+        rows = [Row(f"token {x} the best", _spiked(logits, [x], 12)) for x in (2048, span - 1)]
+        rows += [Row("three likely tokens, far apart", tail, 2, 0, 0.3)] * 3
+        return rows + [Row("random logits", logits, 3, 0, top_p) for top_p in (0.1, 0.3, 0.5)]
+    rows = [Row(f"token {x} the best", _spiked(logits, [x], 12)) for x in (span, vocab - 1)]
+    rows += [Row("a tie across parts", _spiked(logits, [3 * span + 700, 3 * span + 188, -1], 12))]
+    # One thread holds all the highest logits, so its maximum stands for only one of them.
+    crowded = _spiked(logits, slice(5, None, 1024), (12 + np.arange(17) / 9).tolist())
+    flat = _spiked(0 * logits, slice(-1024 * 3 - 1, None, 1024), [1, 2, 3, 4])
+    rows += [Row("the highest logits 1,024 apart", crowded, 9, 3)] * 2
+    rows += [Row("more ties than the short list holds", flat, 9, 2)] * 2
+    return [*rows, Row("random logits", logits, 4, 40, 0.5), Row("random logits", logits, 9, 1500)]
+
+
+def _line(row: Row) -> float:
+    """The lowest logit that top-k and then top-p keep, by sorting."""
+    logits = np.sort(row.logits.astype(np.float64))[::-1]
+    if row.temperature == 0 or not np.isfinite(logits[0]):
+        return -np.inf
+    if 0 < row.top_k < len(logits):
+        logits = logits[logits >= logits[row.top_k - 1]]
+    if row.top_p < 1:
+        mass = np.exp((logits - logits[0]) / row.temperature)
+        logits = logits[: max(1, ((np.cumsum(mass) - mass) / mass.sum() < row.top_p).sum())]
+    return float(logits[-1])
+
+
+def _draw(rows: list[Row]) -> None:
+    count, logits = len(rows), to_device([row.logits for row in rows], np.float32)
+    seeds, positions = [2**63 + 2**40 * n + n % 3 for n in range(count)], 7 * np.arange(count) % 11
+    packed = b"".join(
+        SETTINGS.pack(seed, row.temperature, row.top_p, row.top_k, position)
+        for row, seed, position in zip(rows, seeds, positions, strict=True)
+    )
+    out = poisoned(count, np.int32)
+    with case(f"{count} rows of {logits.shape[1]:,} logits"):
+        draw(out, logits, to_device(np.frombuffer(packed, np.uint8)))
+
+    def sampled(rows: list[Row]) -> list[int]:
+        """Notebook 14's kernel supplies the noise, which a seed must still mean."""
+        tokens, lines = poisoned(count, np.int32), to_device([*map(_line, rows)], np.float32)
+        temperatures = to_device([row.temperature for row in rows], np.float32)
+        streams = to_device(np.array(seeds, np.uint64)), to_device(positions, np.int32)
+        sample(tokens, logits, temperatures, lines, *streams)
+        return [int(token) for token in to_host(tokens)]
+
+    found, wanted = to_host(out).tolist(), sampled(rows)
+    if found == wanted:
+        return
+    # One token may agree with a wrong rule by chance, so the whole batch must.
+    suspects = {
+        "Top-k has had no effect.": [row._replace(top_k=0) for row in rows],
+        "Top-p has had no effect.": [row._replace(top_p=1) for row in rows],
+    }
+    causes = [advice for advice, each in suspects.items() if count > 9 and sampled(each) == found]
+    for row, token, right in zip(rows, found, wanted, strict=True):
+        settings = f"temperature {row.temperature}, top_k {row.top_k} and top_p {row.top_p}"
+        with case(f"a row of {len(row.logits):,} with {row.description}, {settings}"):
+            same(token, right, "the token drawn", dict.fromkeys(causes, token))
+
+
+def _refusals() -> None:
+    out, logits = empty(2, np.int32), empty((2, 5), np.float32)
+    settings = to_device(np.zeros(2 * SETTINGS.size, np.uint8))
+    with refuses("an `out` with fewer rows than the logits"):
+        draw(out[:1], logits, settings)
+    with refuses("a batch of two rows with the settings of one"):
+        draw(out, logits, settings[: SETTINGS.size])
+    for vocab in (0, 2**24 + 1):  # A float can name no more tokens exactly.
+        with refuses(f"a row of {vocab:,} logits"):
+            draw(out[:0], empty((0, vocab), np.float32), settings[:0])
+    for vocab in (1, 2**24):
+        with case(f"an empty batch, with a vocabulary of {vocab:,}"):
+            draw(out[:0], empty((0, vocab), np.float32), settings[:0])

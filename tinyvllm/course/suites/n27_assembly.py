@@ -1,0 +1,203 @@
+"""Notebook 27: how much the engine can hold, and which parts it is built from."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from tinyvllm.course.comparing import case, refuses, require, same
+from tinyvllm.course.suites.tiny_text import VOCAB, talking_model
+from tinyvllm.device import DeviceError, current, to_host
+from tinyvllm.engine.assembly import build_engine, tuned_cache
+from tinyvllm.engine.options import Options
+from tinyvllm.engine.sizing import context_length, pool_blocks
+from tinyvllm.model.checkpoint import Checkpoint
+from tinyvllm.model.config import ModelConfig, read_config
+from tinyvllm.model.dummy import RandomCheckpoint
+
+GB = 1 << 30
+SMALL: dict[str, Any] = {
+    "max_model_len": 46,
+    "max_num_seqs": 3,
+    "max_num_batched_tokens": 13,
+    "block_size": 4,
+    "tuned": False,
+}
+
+
+@contextlib.contextmanager
+def device_with(free: int, total: int, most: int = 1000 * GB) -> Iterator[None]:
+    """What is really free depends on the machine, and on what else is running."""
+    with mock.patch.multiple(current(), memory=lambda: (free, total), max_kv_cache_bytes=most):
+        yield
+
+
+def _bytes_of(config: ModelConfig, block_size: int) -> tuple[int, int]:
+    """Of the weights, and of one KV block."""
+    attention = 2 * (config.heads + config.kv_heads) * config.head_dim
+    layer = attention + 3 * config.intermediate_size + 2
+    weights = 2 * config.hidden_size * (config.layers * layer + 2 * config.vocab_size + 1)
+    return weights, block_size * 2 * config.layers * config.kv_heads * config.head_dim * 2
+
+
+def check_sizing() -> None:
+    tiny = read_config(talking_model())
+    for given, wanted in [(None, 512), (46, 46), (512, 512)]:
+        found = context_length(tiny, Options(max_model_len=given))
+        same(found, wanted, f"with max_model_len={given} and 512 positions, the context length")
+    with refuses("a max_model_len of 513, for a model with 512 positions,"):
+        context_length(tiny, Options(max_model_len=513))
+
+    # Weights and buffers far larger than any headroom, so that each shows in the result.
+    config = dataclasses.replace(tiny, layers=31, hidden_size=4104, intermediate_size=11000)
+    (weights, block), buffers = _bytes_of(config, 24), 3 * GB
+
+    def blocks(free: int, most: int = 1000 * GB, **options: Any) -> int:
+        options = {"block_size": 24, "max_num_seqs": 10**6} | options
+        with device_with(free, 80 * GB, most):
+            return pool_blocks(config, Options(**options), buffers)
+
+    with case(f"{weights / GB:.1f} GiB of weights, 3 GiB of buffers, and a device with 80 GiB"):
+        half = 40 * GB
+        same(
+            blocks(79 * GB, gpu_memory_utilization=0.5),
+            (half - weights - buffers) // block,
+            "with gpu_memory_utilization=0.5, the number of KV blocks",
+            {
+                "That leaves nothing for the weights.": (half - buffers) // block,
+                "That leaves nothing for the buffers.": (half - weights) // block,
+            },
+        )
+        spare = 30 * GB - weights - buffers - block * (fitting := blocks(30 * GB))
+        require(
+            GB / 8 <= spare <= 2 * GB,
+            f"With 30 GiB free, {fitting:,} KV blocks leave {spare / GB:.2f} GiB. Graphs and "
+            "cuBLAS need a headroom of about half a GiB.",
+        )
+        for most in (7 * block, 8 * block - 1):
+            same(blocks(79 * GB, most), 7, f"with max_kv_cache_bytes={most}, the count of blocks")
+        for requests, length, wanted in [(5, 49, 15), (5, 48, 10), (1, 2, 1)]:
+            found = blocks(79 * GB, max_num_seqs=requests, max_model_len=length)
+            same(found, wanted, f"for {requests} requests of {length} tokens, the blocks of 24")
+        for count in (1, fitting):
+            found = blocks(30 * GB, GB, num_gpu_blocks_override=count, gpu_memory_utilization=0.1)
+            same(found, count, f"with num_gpu_blocks_override={count}, the number of KV blocks")
+
+        shortages: list[tuple[str, int, dict[str, Any]]] = [
+            ("num_gpu_blocks_override", 30 * GB, {"num_gpu_blocks_override": fitting + 1}),
+            ("gpu_memory_utilization", 79 * GB, {"gpu_memory_utilization": 0.1}),
+            ("free", weights, {}),
+        ]
+        for cure, free, options in shortages:
+            with refuses(
+                f"a KV cache that cannot fit ({free / GB:.0f} GiB free, {options})", DeviceError
+            ):
+                try:
+                    blocks(free, **options)
+                except DeviceError as error:
+                    require(cure in str(error), f"This error should mention {cure}: {error}")
+                    raise
+
+
+def _built(**changes: Any) -> Any:
+    with device_with(8 * GB, 8 * GB):
+        return build_engine(talking_model(), Options(**SMALL | changes))
+
+
+def check_assembly() -> None:
+    _check_sizes()
+    _check_weights()
+    _check_parts()
+
+
+def _check_sizes() -> None:
+    for changes, requests, blocks, table in [
+        ({}, 3, 36, 12),
+        ({"max_num_seqs": 20, "num_gpu_blocks_override": 7}, 13, 7, 7),
+    ]:
+        with case(f"an engine built with {SMALL | changes}"):
+            engine = _built(enforce_eager=True, **changes)
+            scheduler, runner = engine.scheduler, engine.runner
+            same(engine.max_model_len, 46, "the engine's max_model_len")
+            same(scheduler.budget, 13, "the scheduler's token budget")
+            same(scheduler.max_running, requests, "the most requests that run at once")
+            for name, part in [("pool", scheduler.pool), ("cache", runner.cache)]:
+                found = part.num_blocks, part.block_size
+                same(found, (blocks, 4), f"the {name}'s (num_blocks, block_size)")
+            rows = len(runner.buffers.stream), len(runner.buffers.logits)
+            same(rows, (13, requests), "the buffers' (rows for tokens, rows for logits)")
+            require(
+                len(runner.inputs) >= 4 * 13 + 1 + requests * (1 + table),
+                f"The runner has no room for {requests} block tables of {table} KV blocks each.",
+            )
+
+    # One byte decides whether the last KV block fits.
+    weights, block = _bytes_of(engine.config, 4)
+    buffers = sum(each.nbytes for each in _built(enforce_eager=True).runner.buffers)
+    for short, wanted in [(0, 9), (1, 8)]:
+        options = Options(**SMALL, enforce_eager=True, gpu_memory_utilization=1.0)
+        with device_with(8 * GB, weights + buffers + 9 * block - short):
+            found = build_engine(talking_model(), options).scheduler.pool.num_blocks
+        room = f"{9 * block - short:,} bytes beside the weights and buffers"
+        same(found, wanted, f"with {room}, the number of KV blocks of {block:,} bytes")
+
+    def seed_from(seed: int) -> int:
+        return int(_built(enforce_eager=True, seed=seed).seeds.getrandbits(64))
+
+    require(seed_from(1) != seed_from(2), "The option `seed` does not reach the engine.")
+
+
+def _check_weights() -> None:
+    folder, name = talking_model(), "model.embed_tokens.weight"
+    for options, tensors in [
+        ({}, Checkpoint(folder)[name]),
+        ({"load_format": "dummy", "seed": 5}, RandomCheckpoint(read_config(folder), 5)[name]),
+    ]:
+        found = to_host(_built(enforce_eager=True, **options).runner.model.weights.embedding)
+        require(
+            found.shape[0] == VOCAB and np.array_equal(found, tensors),
+            f"With the options {options}, the model has other weights than they ask for.",
+        )
+    for skip in (False, True):
+        engine = _built(enforce_eager=True, skip_tokenizer_init=skip)
+        same(
+            engine.tokenizer is None, skip, f"with skip_tokenizer_init={skip}, `tokenizer is None`"
+        )
+
+
+def _check_parts() -> None:
+    device, config = current(), read_config(talking_model())
+    for sm, wanted in [(75, "FusedCache"), (80, "CascadeCache"), (90, "CascadeCache")]:
+        with mock.patch.object(device, "sm", sm):
+            same(type(tuned_cache(config, 5, 16)).__name__, wanted, f"on sm_{sm}, the tuned cache")
+
+    plain = ["Llama", "PagedCache"]
+    fused = ["FusedLlama", "CascadeCache" if device.sm >= 80 else "FusedCache"]
+    usual = [*fused, "AheadRunner"] if device.name == "cuda" else [*plain, "GraphRunner"]
+    cases: list[tuple[str, dict[str, Any], list[str]]] = [
+        (device.name, {"tuned": None}, usual),
+        (device.name, {"tuned": True}, [*fused, "AheadRunner"]),
+        (device.name, {"tuned": True, "enforce_eager": True}, [*fused, "Runner"]),
+        # The emulator can pass for a GPU, so that a laptop tries these branches too.
+        ("cuda", {"tuned": None, "enforce_eager": True}, [*fused, "Runner"]),
+        ("cuda", {"tuned": False}, [*plain, "GraphRunner"]),
+    ]
+    for name, options, parts in cases:
+        with (
+            case(f"an engine built for {name} with {options}"),
+            mock.patch.object(device, "name", name),
+            mock.patch.object(device, "compile", wraps=device.compile) as compiling,
+        ):
+            runner = _built(block_size=16, **options).runner
+            found = [type(each).__name__ for each in (runner.model, runner.cache, runner)]
+            same(found, parts, "the list of its model, cache and runner")
+            warms_up = name == "cuda" and parts[-1] != "Runner"
+            same(bool(getattr(runner, "replays", None)), warms_up, "whether graphs are ready")
+            same(compiling.called, warms_up, "whether its kernels were compiled beforehand")
+
+    for caching, wanted in [(True, "PrefixCachingPool"), (False, "BlockPool")]:
+        pool = _built(enforce_eager=True, enable_prefix_caching=caching).scheduler.pool
+        same(type(pool).__name__, wanted, f"with enable_prefix_caching={caching}, the pool")

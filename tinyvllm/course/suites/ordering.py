@@ -1,0 +1,125 @@
+"""Checks the order that a GPU needs and the emulator does not: waits and fences.
+
+On the emulator both do nothing, so a kernel without them gives the right numbers. Here each leaves
+a mark in shared memory, and the trace shows what came before the mark and what came after.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tinyvllm.course.comparing import Mistake, require
+from tinyvllm.device import HostArray, checking, hold_launches, traced
+from tinyvllm.device.emulator.trace import Trace
+from tinyvllm.kernels import loader
+
+MARKS = """
+__device__ void mark_wait() {
+    __shared__ int wait_marks[1024];
+    wait_marks[threadIdx.y * blockDim.x + threadIdx.x] = 1;
+}
+__device__ void mark_fence() {
+    __shared__ int fence_marks[1024];
+    fence_marks[threadIdx.y * blockDim.x + threadIdx.x] = 1;
+}
+#define wait_for_earlier_kernels() (mark_wait(), wait_for_earlier_kernels())
+#define __threadfence() mark_fence()
+"""
+# The kernels' names for arrays that the kernel ahead may still be writing.
+BUSY = ["x", "stream", "delta", "qkv", "keys", "values", "done"]
+
+
+def marking() -> contextlib.AbstractContextManager[None]:
+    """On the checking emulator, kernels that include early.cuh leave marks inside this block."""
+    if not checking.is_on():
+        return contextlib.nullcontext()
+    return loader.replaced({"early.cuh": loader.read("early.cuh") + MARKS})
+
+
+def run_watching_waits(work: Callable[[], object]) -> Trace | None:
+    """Run `work` inside `marking()`. Each of its `.early` launches must wait, and in time."""
+    if not checking.is_on():
+        work()
+        return None
+    kernels = [kernel for kernel, _ in hold_launches(work) if kernel]
+    with traced() as trace:
+        work()
+    accesses = trace.accesses()
+    for number, kernel in enumerate(kernels):
+        if kernel is not kernel.module.kernels[kernel.name]:
+            _require_wait(accesses[accesses["launch"] == number], kernel.name)
+    return trace
+
+
+def _require_wait(accesses: HostArray, kernel: str) -> None:
+    require(
+        (accesses["array"] == "wait_marks").any(),
+        f"{kernel} is launched with `.early`, and never calls wait_for_earlier_kernels. On an "
+        "H100 it could run, and even finish, before the kernel ahead of it has.",
+    )
+    for block in _blocks(accesses):
+        unsafe = ~block["shared"] & (block["writes"] | np.isin(block["array"], BUSY))
+        after_a_wait = _precedes(block, block["array"] == "wait_marks", unsafe).any(axis=0)
+        if not after_a_wait.all():
+            first = block[unsafe][~after_a_wait][0]
+            raise Mistake(
+                f"{kernel} {'writes' if first['writes'] else 'reads'} `{first['array']}` before "
+                "wait_for_earlier_kernels. On an H100, the kernel ahead may still be using it."
+            )
+
+
+def require_fence_before_count(trace: Trace, parts: str, counter: str) -> None:
+    """Each block that stores in the array `parts` then fences, and only then counts itself."""
+    for block in _blocks(trace.accesses()):
+        stores = (block["array"] == parts) & block["writes"]
+        if not stores.any():
+            continue
+        count, fences = _first(block["array"] == counter), block["array"] == "fence_marks"
+        require(
+            count.any(),
+            "Every block must count itself. On a GPU, any of them may be the last to finish.",
+        )
+        require(
+            block["writes"][count].all(),  # A trace shows an atomic as one write.
+            "Two blocks may count at the same instant. Use atomicAdd, and the value it returns.",
+        )
+        require(
+            _precedes(block, stores, count).all(),
+            f"A block counts itself before all of its part is sure to be in `{parts}`. Every "
+            "store must come first, with a barrier after those of other threads.",
+        )
+        in_time = _precedes(block, fences, count).any(axis=1)
+        require(
+            _precedes(block, stores, fences)[:, in_time].any(axis=1).all(),
+            "On a GPU, the count could be seen before the part. Put __threadfence() between them.",
+        )
+
+
+def require_fence_after_count(trace: Trace, parts: str, counter: str) -> None:
+    for block in _blocks(trace.accesses()):
+        count, fences = _first(block["array"] == counter), block["array"] == "fence_marks"
+        loads = (block["array"] == parts) & ~block["writes"]
+        after_count = _precedes(block, count, fences).any(axis=0)
+        require(
+            _precedes(block, fences, loads)[after_count].any(axis=0).all(),
+            f"On a GPU, the last block could read old values from `{parts}`. Put __threadfence() "
+            "between the count and the merge.",
+        )
+
+
+def _blocks(accesses: HostArray) -> Iterator[HostArray]:
+    """The emulator runs one block after another, so each has one stretch of the trace."""
+    changes = np.diff(accesses["block"]) | np.diff(accesses["launch"])
+    yield from np.split(accesses, np.flatnonzero(changes) + 1)
+
+
+def _first(chosen: HostArray) -> HostArray:
+    return np.asarray(chosen & (np.cumsum(chosen) == 1))
+
+
+def _precedes(block: HostArray, earlier: HostArray, later: HostArray) -> HostArray:
+    """For each pair of the chosen accesses: is the order certain, by one thread or a barrier?"""
+    a, b = np.flatnonzero(earlier)[:, None], np.flatnonzero(later)
+    thread, phase = block["thread"], block["barriers_passed"]
+    return np.asarray((thread[a] == thread[b]) & (a < b) | (phase[a] < phase[b]))
