@@ -13,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     module, _, function = arguments.run.partition(":")
     try:
+        if module != "course":
+            _name_changed_files()
         status: int = getattr(importlib.import_module(f"tinyvllm.commands.{module}"), function)(
             arguments
         )
@@ -29,6 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"tinyvllm: {error}", file=sys.stderr)
         return 1
     return status
+
+
+def _name_changed_files() -> None:
+    """Beforehand, since a wrong file may as well give gibberish as an error."""
+    from tinyvllm.course import originals
+
+    if changed := originals.changed_files():
+        print(f"tinyvllm: {originals.way_back(changed, 'The package has')}", file=sys.stderr)
 
 
 def _advice_for(missing: str) -> str:
@@ -136,11 +146,19 @@ def _add_course_commands(parser: argparse.ArgumentParser) -> None:
     way.add_argument("--check", action="store_true", help="fail on drift and on orphans")
     way.add_argument("--to-package", action="store_true")
     way.add_argument("--to-notebooks", action="store_true")
+    way.add_argument("--originals", action="store_true", help="authors: set what reset restores")
 
     reset = actions.add_parser("reset", help="restore promoted files, keeping a copy of yours")
     reset.set_defaults(run="course:reset")
     reset.add_argument("files", nargs="*", metavar="FILE", help="such as kernels/rmsnorm.cu")
+    reset.add_argument("--cells", action="store_true", help="restore their cells too")
 
     exercises = actions.add_parser("exercises", help="update exercises/, keeping every answer")
     exercises.set_defaults(run="course:exercises")
     exercises.add_argument("--check", action="store_true", help="only report what is out of date")
+
+    upgrade = actions.add_parser("upgrade", help="get the newest release, keeping all your work")
+    upgrade.set_defaults(run="course:upgrade")
+    upgrade.add_argument(
+        "--from", dest="old", metavar="FOLDER", help="instead, copy your work from an older copy"
+    )

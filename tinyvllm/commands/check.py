@@ -1,72 +1,75 @@
 """`tinyvllm check`."""
 
-import re
-import subprocess
+import contextlib
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
-from tinyvllm.course.exercises import MARKS, exercises_of
-from tinyvllm.course.layout import CourseError, notebooks_in, read_notebook
-from tinyvllm.course.progress import read_progress, record
+from tinyvllm.course import progress
+from tinyvllm.course.exercises import MARKS, Verdict, exercise_files, exercises_of
+from tinyvllm.course.grading.running import run_notebook
+from tinyvllm.course.layout import CourseError, read_notebook, root
+from tinyvllm.course.notebook.steps import checks_in
+
+EDITED = "?"
 
 
 def check(arguments: Namespace) -> int:
-    files = {file.name[:2]: file for file in notebooks_in("exercises")}
+    files = {key: root() / "exercises" / name for key, name in exercise_files().items() if int(key)}
     if arguments.number is None:
         _show_progress(files)
         return 0
     if (number := arguments.number.zfill(2)) not in files:
         raise CourseError(f"There are exercises for {', '.join(files)}, and none for {number}")
-    verdicts = _run(files[number], arguments.timeout)
-    exercises = exercises_of(number)
-    passed = 0
+    if arguments.timeout <= 0:
+        raise CourseError("--timeout must be more than 0 seconds")
+    if not (file := files[number]).exists():
+        raise CourseError(
+            f"exercises/{file.name} is missing. `tinyvllm course exercises` makes it."
+        )
+    others = sorted(each.name for each in file.parent.glob(f"{number}*.ipynb") if each != file)
+    print(f"Checking exercises/{file.name}" + f", and not {', '.join(others)}" * bool(others) + ".")
+    return _grade(number, file, arguments.timeout)
+
+
+def _grade(number: str, file: Path, timeout: int) -> int:
+    present = {key for cell in read_notebook(file)["cells"] for key, _ in checks_in(cell["source"])}
+    exercises = {k: x for k, x in exercises_of(number).items() if not x.is_retired or k in present}
+    best: dict[str, Verdict] = {}
+    for name in exercises:  # No mark outlives this run, however it ends.
+        progress.record(number, name, "failed")
+    for event in run_notebook(file, timeout):
+        if not isinstance(event, Verdict):
+            print(event, flush=True)
+        elif event.number == number:
+            print(event.text, flush=True)
+            if event.name not in best or best[event.name].status != "passed":
+                best[event.name] = event
     for name, exercise in exercises.items():
-        verdict = verdicts.get(exercise.title)
-        passed += verdict == MARKS["passed"]
-        if verdict is None:
+        if verdict := best.get(name):
+            progress.record(number, name, verdict.status, verdict.judged)
+        else:
             print(f"{MARKS['failed']} {exercise.title}: its check did not run to the end.")
-            record(number, name, "failed")
+    passed = sum(name in best and best[name].status == "passed" for name in exercises)
     print(f"\n{passed} of {len(exercises)} passed.")
     return 0 if passed == len(exercises) else 1
 
 
 def _show_progress(files: dict[str, Path]) -> None:
-    progress, every = read_progress(), []
+    recorded, every = progress.read_progress(), []
     for number, file in files.items():
-        statuses = [progress.get(number, {}).get(name, "unfilled") for name in exercises_of(number)]
-        marks = " ".join(MARKS[status] for status in statuses)
-        print(f"{number}  {marks:<9} {file.stem[3:].replace('_', ' ')}")
-        every += statuses
-    print(f"\n{every.count('passed')} of {len(every)} passed. `tinyvllm check NN` checks one.")
+        statuses = recorded.get(number, {})
+        names = [k for k, x in exercises_of(number).items() if not x.is_retired or k in statuses]
+        marks = [_mark(number, name, statuses.get(name, "unfilled"), file) for name in names]
+        print(f"{number}  {' '.join(marks):<9} {file.stem[3:].replace('_', ' ')}")
+        every += marks
+    passed = every.count(MARKS["passed"])
+    print(f"\n{passed} of {len(every)} passed. `tinyvllm check NN` checks one.")
+    if EDITED in every:
+        print(f"{EDITED} marks an answer that has been edited since it passed.")
 
 
-def _run(file: Path, timeout: int) -> dict[str, str]:
-    """Run the saved notebook afresh, printing feedback and errors. Return each title's mark."""
-    import nbformat
-    from nbclient import NotebookClient
-
-    verdicts = {}
-
-    def show(cell: dict[str, Any], **_: Any) -> None:
-        for output in cell["outputs"]:
-            if output["output_type"] == "error":
-                late = output["ename"] == "KeyboardInterrupt"
-                name = f"Stopped after {timeout} s" if late else output["ename"]
-                print(f"{name}: {output['evalue']}")
-            elif found := re.search(r"^([✓✗○]) (.*?): ", output.get("text", ""), re.MULTILINE):
-                verdicts[found[2]] = found[1]
-                print(output["text"][found.start() :].rstrip())
-
-    client = NotebookClient(
-        nbformat.from_dict(read_notebook(file)),
-        kernel_name="python3",
-        timeout=timeout,
-        interrupt_on_timeout=True,
-        allow_errors=True,
-        coalesce_streams=True,
-        resources={"metadata": {"path": str(file.parent)}},
-        on_cell_executed=show,
-    )
-    client.execute(stderr=subprocess.DEVNULL)  # The kernel's own log. Cells' errors are shown.
-    return verdicts
+def _mark(number: str, name: str, status: str, file: Path) -> str:
+    with contextlib.suppress(CourseError, OSError):  # One damaged notebook must not hide the rest.
+        if status == "passed" and progress.is_edited_since(number, name, file):
+            return EDITED
+    return MARKS.get(status, MARKS["failed"])

@@ -1,10 +1,13 @@
-"""`tinyvllm course sync`, `reset` and `exercises`."""
+"""`tinyvllm course sync`, `reset`, `exercises` and `upgrade`."""
 
+import subprocess
+import sys
 from argparse import Namespace
+from pathlib import Path
 
-from tinyvllm.course import generation
+from tinyvllm.course import originals, resetting
 from tinyvllm.course import sync as syncing
-from tinyvllm.course.layout import state_folder
+from tinyvllm.course.layout import root, state_folder
 
 
 def sync(arguments: Namespace) -> int:
@@ -12,16 +15,35 @@ def sync(arguments: Namespace) -> int:
         problems = syncing.problems()
         print("\n".join(problems) or "The package and the notebooks agree.")
         return 1 if problems else 0
-    _report("copied", syncing.to_package() if arguments.to_package else syncing.to_notebooks())
+    if arguments.originals:
+        print("\n".join(f"recorded {path}" for path in originals.record()) or _NO_CHANGE)
+    else:
+        _report("copied", syncing.to_package() if arguments.to_package else syncing.to_notebooks())
     return 0
 
 
 def reset(arguments: Namespace) -> int:
-    _report("restored", syncing.reset(arguments.files))
+    root()  # An installed copy has nowhere to keep what it would replace.
+    pieces = resetting.chosen_pieces(arguments.files)
+    restored, edited = resetting.reset_files(pieces), resetting.edited_cells(pieces)
+    cells = [f"the cell for {each.path} in notebooks/{each.notebook.name}" for each in edited]
+    if arguments.cells:
+        resetting.reset_cells(edited)
+    _report("restored", restored + cells * arguments.cells)
+    if restored:
+        print("A running notebook takes up the restored files when it next runs a cell.")
+    if arguments.cells and cells:
+        print("If the notebook is open, choose File → Reload Notebook from Disk.")
+    elif cells or restored:
+        again = " ".join(["tinyvllm course reset --cells", *(each.path for each in edited)])
+        left = f"You still have your text in {', '.join(cells)}" if cells else "No cell was touched"
+        print(f"{left}. To get the course's cells back, save the notebook and run `{again}`.")
     return 0
 
 
 def exercises(arguments: Namespace) -> int:
+    from tinyvllm.course import generation
+
     if arguments.check:
         lines = [f"exercises/{file.name} is out of date" for file in generation.outdated()]
     else:
@@ -30,8 +52,22 @@ def exercises(arguments: Namespace) -> int:
     return 1 if lines and arguments.check else 0
 
 
+def upgrade(arguments: Namespace) -> int:
+    from tinyvllm.course.saved.importing import import_work
+    from tinyvllm.course.saved.pulling import pull
+
+    news = pull() if arguments.old is None else import_work(Path(arguments.old).expanduser())
+    print("\n".join(news), flush=True)
+    # In a new process, since the code on disk may now be newer than the code that is running.
+    command = [sys.executable, "-m", "tinyvllm", "course", "exercises"]
+    return subprocess.run(command, cwd=root(), check=False).returncode
+
+
+_NO_CHANGE = "Nothing had to change."
+
+
 def _report(verb: str, paths: list[str]) -> None:
     for path in paths:
         print(f"{verb} {path}")
     backups = state_folder() / "backups"
-    print(f"Whatever was replaced is kept in {backups}." if paths else "Nothing had to change.")
+    print(f"Whatever was replaced is kept in {backups}." if paths else _NO_CHANGE)

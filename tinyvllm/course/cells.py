@@ -1,6 +1,8 @@
 """The cells that become files of the package, and the text that they add up to."""
 
 import argparse
+import contextlib
+import hashlib
 import re
 import shlex
 from collections.abc import Mapping
@@ -12,6 +14,8 @@ from tinyvllm.course.layout import CourseError, notebooks_in, read_notebook
 
 HEADER = re.compile(r"(?:#|//) Promoted from notebooks/(\S+\.ipynb)\.\n")
 
+# Lines that any two cells may have in common, and the gaps that an answer replaces.
+_FILLER = re.compile(r"\W*$|\s*%%cuda\s*$|.*Replace this with about")
 _PATHS = {
     "cuda": (r"kernels/\w+\.cuh?", "kernels/name.cu or kernels/name.cuh"),
     "module": (r"((kernels|model|engine|stages)/[a-z]\w*|llm)\.py", "such as kernels/name.py"),
@@ -57,6 +61,31 @@ def parse_marker(magic: str, line: str) -> Marker:
     return Marker(given.path, given.part, defines)
 
 
+def claim_of(source: str) -> tuple[str, int] | None:
+    """The file and the part of it that this cell is a draft of."""
+    magic, line, _ = magic_of(source)
+    if magic in _PATHS:
+        with contextlib.suppress(ValueError):
+            if (marker := parse_marker(magic, line)).path:
+                return marker.path, marker.part
+    return None
+
+
+def digest(source: str) -> str:
+    """Names a cell's text, whatever an editor has done to the ends of its lines."""
+    lines = [line.rstrip() for line in source.strip().splitlines()]
+    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:16]
+
+
+def likeness(old: str, new: str) -> tuple[float, int]:
+    """The share and the number of the old text's lines that the new one still has."""
+    before, after = (
+        {line.strip() for line in text.splitlines() if not _FILLER.match(line)}
+        for text in (old, new)
+    )
+    return len(before & after) / max(len(before), 1), len(before & after)
+
+
 def separator(path: str) -> str:
     return "\n\n\n" if path.endswith(".py") else "\n\n"
 
@@ -97,6 +126,7 @@ class Piece:
     path: str
     notebook: Path
     parts: dict[int, str] = field(default_factory=dict)
+    openings: dict[int, str] = field(default_factory=dict)  # The first line of each part's cell.
     cell_numbers: dict[int, int] = field(default_factory=dict)
     is_promoted: bool = False
 
@@ -105,24 +135,28 @@ class Piece:
         return file_text(self.path, self.notebook, self.parts)
 
 
-def saved_pieces() -> dict[str, Piece]:
+def saved_pieces(forgiving: bool = False) -> dict[str, Piece]:
+    """With `forgiving`, a notebook that cannot be read and a second claim are passed over."""
     pieces: dict[str, Piece] = {}
     for notebook in notebooks_in("notebooks"):
-        for number, cell in enumerate(read_notebook(notebook)["cells"]):
-            found = re.match(r"\s*%%(cuda|module|promote)\b(.*)\n", cell["source"])
-            if cell["cell_type"] != "code" or not found:
-                continue
-            if found[1] == "promote":
-                for path in pieces.keys() & found[2].split():
-                    pieces[path].is_promoted |= pieces[path].notebook == notebook
-            elif (marker := parse_marker(found[1], found[2])).path:
-                piece = pieces.setdefault(marker.path, Piece(marker.path, notebook))
-                if piece.notebook != notebook or marker.part in piece.parts:
-                    raise CourseError(
-                        f"Two cells claim {marker.path}: one in {piece.notebook.name} and one in "
-                        f"{notebook.name}. To experiment on a copy, leave out its path, or move "
-                        "the copy out of notebooks/."
-                    )
-                piece.parts[marker.part] = cell["source"][found.end() :]
-                piece.cell_numbers[marker.part] = number
+        with contextlib.suppress(*[CourseError] * forgiving):
+            _add_pieces(notebook, pieces)
     return pieces
+
+
+def _add_pieces(notebook: Path, pieces: dict[str, Piece]) -> None:
+    for number, cell in enumerate(read_notebook(notebook)["cells"]):
+        magic, line, body = magic_of(cell["source"] if cell["cell_type"] == "code" else "")
+        if magic == "promote":
+            for path in pieces.keys() & line.split():
+                pieces[path].is_promoted |= pieces[path].notebook == notebook
+        elif magic in _PATHS and (marker := parse_marker(magic, line)).path:
+            piece = pieces.setdefault(marker.path, Piece(marker.path, notebook))
+            if piece.notebook != notebook or marker.part in piece.parts:
+                raise CourseError(
+                    f"Two cells claim {marker.path}: one in {piece.notebook.name} and one in "
+                    f"{notebook.name}. To experiment on a copy, leave out its path, or move "
+                    "the copy out of notebooks/."
+                )
+            piece.parts[marker.part], piece.openings[marker.part] = body, f"%%{magic} {line}"
+            piece.cell_numbers[marker.part] = number

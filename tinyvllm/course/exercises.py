@@ -3,16 +3,23 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinyvllm.course import checks, progress
+from tinyvllm import course
+from tinyvllm.course import checks, live, originals, progress
 from tinyvllm.course.cell_kernel import CellKernel
+from tinyvllm.course.cells import Drafts, digest
 from tinyvllm.course.comparing import Mistake
 from tinyvllm.course.feedback import describe
-from tinyvllm.course.layout import CourseError
+from tinyvllm.course.layout import PACKAGE, CourseError
+from tinyvllm.course.saved.ledger import versions_of
 from tinyvllm.course.suites import on_each_device
-from tinyvllm.device import Kernel
+from tinyvllm.device import CompileError, Kernel
 from tinyvllm.kernels import loader
+
+if TYPE_CHECKING:
+    from tinyvllm.course.notebook.answers import Answer
 
 MARKS = {"passed": "✓", "failed": "✗", "unfilled": "○"}
 
@@ -26,14 +33,30 @@ class Exercise(NamedTuple):
     check: Callable[..., None]
     replaces: str | None = None
     is_kept: bool = False  # For --my-kernels.
+    is_retired: bool = False  # No longer set, and still checked for those who answered it.
+
+
+class Verdict(NamedTuple):
+    number: str
+    name: str
+    status: str
+    text: str  # What the learner is told.
+    judged: str  # The digest of the cell that it is about.
+
+
+listeners: list[Callable[[Verdict], None]] = []  # How `tinyvllm check` hears of verdicts.
+
+
+def exercise_files() -> dict[str, str]:
+    """Each notebook's file name by its number. A module of `checks` is named after its notebook."""
+    names = [each.name for each in pkgutil.iter_modules(checks.__path__) if each.name[0] == "n"]
+    return {name[1:3]: f"{name[1:]}.ipynb" for name in sorted(names)}
 
 
 def exercises_of(number: str) -> dict[str, Exercise]:
-    for module in pkgutil.iter_modules(checks.__path__):
-        if module.name.startswith(f"n{number}_"):
-            found = importlib.import_module(f"{checks.__name__}.{module.name}")
-            return dict(found.EXERCISES)
-    raise CourseError(f"Notebook {number} has no exercises")
+    if (file := exercise_files().get(number)) is None:
+        raise CourseError(f"Notebook {number} has no exercises")
+    return dict(importlib.import_module(f"{checks.__name__}.n{Path(file).stem}").EXERCISES)
 
 
 class Exercises:
@@ -43,48 +66,90 @@ class Exercises:
         self.number, self.solutions, self.exercises = number, solutions, exercises_of(number)
 
     def check(self, name: str, answer: Any) -> None:
+        """In a notebook, the answer is made afresh from the text that its cell has now."""
         if name not in self.exercises:
             raise CourseError(f"The exercises here are {', '.join(self.exercises)}, not {name!r}")
-        exercise = self.exercises[name]
-        status, feedback = judge(exercise, answer)
+        exercise, counts = self.exercises[name], not self.solutions
+        build, source, remark = self._find(name, answer) or (lambda: answer, "", "")
+        if counts:  # The answer may kill the process, and an earlier pass must not outlive it.
+            progress.record(self.number, name, "failed")
+        status, feedback, made = _judge_alone(self.number, name, build)
+        if status == "passed" and exercise.is_kept and counts:
+            progress.save_kernel(str(exercise.replaces), _cell_text(made))
+            kept = "passed. `tinyvllm generate --my-kernels` now runs the model on your kernel."
+            feedback = feedback.replace("passed.", kept, 1)
+        text = f"{MARKS[status]} {exercise.title}: {feedback}\n{remark}".strip()
+        verdict = Verdict(self.number, name, status, text, digest(source) if source else "")
+        if counts:
+            progress.record(self.number, name, status, verdict.judged)
+        for listener in listeners:
+            listener(verdict)
         if self.solutions and status != "passed":
             raise Mistake(feedback)
-        if status == "passed" and exercise.is_kept and not self.solutions:
-            assert exercise.replaces is not None
-            progress.save_kernel(exercise.replaces, _cell_text(answer.kernel))
-            feedback += " `tinyvllm generate --my-kernels` now runs the model on your kernel."
-        print(f"{MARKS[status]} {exercise.title}: {feedback}")
-        if not self.solutions:
-            progress.record(self.number, name, status)
+        print(text)
 
+    def _find(self, name: str, answer: Any) -> "Answer | None":
+        if course.loaded is None:
+            return None
+        from tinyvllm.course.notebook.answers import find_answer
+        from tinyvllm.course.notebook.steps import checks_in
 
-def judge(exercise: Exercise, answer: Any) -> tuple[str, str]:
-    try:
-        run_check(exercise, answer)
-    except NotImplementedError:
-        return "unfilled", "not filled in yet. Write your answer, run its cell, then run this one."
-    except Exception as error:
-        return "failed", f"not yet.\n{describe(error)}".replace(
-            f"  {exercise.replaces},", "  cell,"
+        sheet = course.loaded.sheet
+        folder = "solutions" if self.solutions else "exercises" if int(self.number) else "notebooks"
+        view = sheet.view(PACKAGE.parent / folder / exercise_files()[self.number])
+        written = [text for key, text in checks_in(sheet.last_run) if key == name]
+        held = [key for key, value in sheet.shell.user_ns.items() if value is answer]
+        if len(set(written)) != 1:  # A loop, say. The answer's first name is its own.
+            written = [key for key in held if key == getattr(answer, "__name__", "")] or held
+        if not written:
+            return None
+        titles = {key: exercise.title for key, exercise in self.exercises.items()}
+        stubs = {version.digest for version in versions_of(self.number)}
+        return find_answer(
+            view, name, written[0], titles, lambda text: digest(text) in stubs, sheet.leftovers()
         )
-    return "passed", "passed."
 
 
 def run_check(exercise: Exercise, answer: Any) -> None:
     if isinstance(answer, CellKernel):
-        answer = answer.kernel
-    on_each_device(lambda: _run(exercise, answer))()
-
-
-def _run(exercise: Exercise, answer: Any) -> None:
+        answer = answer.kernel if exercise.replaces else answer.launcher or answer.kernel
     if exercise.replaces is None:
-        exercise.check(answer)
+        on_each_device(lambda: exercise.check(answer))()
     else:
         with loader.replaced({exercise.replaces: _cell_text(answer)}):
-            exercise.check()
+            on_each_device(exercise.check)()
+
+
+def _judge_alone(number: str, name: str, build: Callable[[], Any]) -> tuple[str, str, Any]:
+    """Judge it on the course's own files, so that what the learner has promoted plays no part."""
+    made: list[Any] = []
+
+    def failure(drafts: Drafts) -> Exception | None:
+        try:
+            with live.trying(drafts):
+                made.append(build())
+                run_check(exercises_of(number)[name], made[-1])
+        except Exception as error:
+            return error
+        return None
+
+    changed, note = originals.changed_files(), ""
+    error = failure(originals.original_drafts(changed))
+    if changed and isinstance(error, (CompileError, ImportError)):
+        error = failure({})  # It may use something that they have added to a file.
+    elif error is None and (culprits := originals.culprits(changed, failure)):
+        note = "\n" + originals.way_back(culprits, "Your answer is right, but it fails with")
+    if error is None:
+        return "passed", f"passed.{note}", made[-1]
+    if isinstance(error, NotImplementedError):
+        todo = "Write your answer, run its cell, then run this one."
+        return "unfilled", f"not filled in yet. {todo}", None
+    story = describe(error).replace(f"  {exercises_of(number)[name].replaces},", "  cell,")
+    return "failed", f"not yet.\n{story}", None
 
 
 def _cell_text(answer: Any) -> str:
-    if not isinstance(answer, Kernel):
+    kernel = answer.kernel if isinstance(answer, CellKernel) else answer
+    if not isinstance(kernel, Kernel):
         raise Mistake(f"This check needs the kernel from a %%cuda cell, and was given {answer!r}.")
-    return next(iter(answer.module.source.files.values()))
+    return next(iter(kernel.module.source.files.values()))

@@ -1,11 +1,10 @@
 """Makes exercises/ from solutions/, around whatever a learner has already written there."""
 
-import hashlib
 import re
 from pathlib import Path
-from typing import Any
 
 from tinyvllm.course.cell_kernel import UNFILLED
+from tinyvllm.course.cells import digest
 from tinyvllm.course.layout import (
     CourseError,
     Notebook,
@@ -15,10 +14,11 @@ from tinyvllm.course.layout import (
     root,
     write_notebook,
 )
+from tinyvllm.course.saved.ledger import add_versions, versions_of
+from tinyvllm.course.saved.merging import merge, versions_in
+from tinyvllm.course.saved.tracing import Cell
 
 FORMAT = 1
-
-Cell = dict[str, Any]
 
 _REGION = re.compile(
     r"^(?P<indent> *)(?P<comment>#|//) BEGIN (?P<kind>SOLUTION|FIX)\n"
@@ -50,7 +50,7 @@ def fresh_exercises(solution: Notebook) -> Notebook:
     for cell in solution["cells"]:
         if "solution" not in cell["metadata"].get("tags", []):
             source = strip_solution(cell["source"])
-            metadata = {"tinyvllm": {"generated": _digest(source)}}
+            metadata = {"tinyvllm": {"generated": digest(source)}}
             unrun: Cell = {"outputs": [], "execution_count": None} if "outputs" in cell else {}
             cells.append(cell | unrun | {"source": source, "metadata": metadata})
     about = {"kernelspec": solution["metadata"]["kernelspec"], "tinyvllm": {"format": FORMAT}}
@@ -59,70 +59,42 @@ def fresh_exercises(solution: Notebook) -> Notebook:
 
 def outdated() -> list[Path]:
     """The exercise notebooks that are missing, or were made from other solutions than today's."""
-    stale = []
-    for solution in notebooks_in("solutions"):
-        file = root() / "exercises" / solution.name
-        wanted = _origins(fresh_exercises(read_notebook(solution)))
-        present = _origins(_read_exercises(file)) if file.exists() else {}
-        if present != wanted:
-            stale.append(file)
-    return stale
+    files = [root() / "exercises" / solution.name for solution in notebooks_in("solutions")]
+    return [file for file in files if _updated(file, _fresh(file))]
 
 
 def update() -> list[str]:
     """Bring every exercise notebook up to date, and return what there is to say about it."""
-    news = []
-    for file in outdated():
-        notebook = fresh_exercises(read_notebook(root() / "solutions" / file.name))
-        if file.exists():
-            notebook["cells"], notes = _merge(notebook["cells"], _read_exercises(file)["cells"])
-            news += [f"{file.name}: {note}" for note in notes]
+    news, problems = [], []
+    for solution in notebooks_in("solutions"):
+        file = root() / "exercises" / solution.name
+        fresh = _fresh(file)
+        add_versions(file.name[:2], versions_in(fresh["cells"]))
+        try:
+            notebook, notes = _updated(file, fresh) or (None, [])
+        except CourseError as error:  # It must not keep the other notebooks waiting.
+            problems.append(str(error))
+            continue
+        if notebook:
             back_up([file])
-        write_notebook(file, notebook)
-        news.append(f"wrote exercises/{file.name}")
+            write_notebook(file, notebook)
+            news += [f"wrote exercises/{file.name}", *(f"  {note}" for note in notes)]
+    if problems:
+        raise CourseError("\n".join([*problems, *news]))
     return news
 
 
-def _merge(fresh: list[Cell], theirs: list[Cell]) -> tuple[list[Cell], list[str]]:
-    """A cell that the learner changed or added is kept, after the cell that it followed."""
-    following = {cell["id"]: [cell] for cell in [{"id": None}, *fresh]}
-    anchor, notes = None, []
-    for cell in theirs:
-        is_untouched = _origin(cell) == _digest(cell["source"])
-        if (name := cell.get("id")) and name in following:
-            anchor, new = name, following[name][0]
-            if _origin(cell) == _origin(new):
-                following[name][0] = cell
-            elif not is_untouched:
-                following[name].append(_as_learners(cell) | {"id": _digest(name + cell["source"])})
-                notes.append("a cell that you edited has a new version; yours is just below it")
-        elif not is_untouched:
-            following[anchor].append(_as_learners(cell))
-    return [cell for group in following.values() for cell in group][1:], notes
+def _fresh(file: Path) -> Notebook:
+    return fresh_exercises(read_notebook(root() / "solutions" / file.name))
 
 
-def _as_learners(cell: Cell) -> Cell:
-    metadata = {key: value for key, value in cell["metadata"].items() if key != "tinyvllm"}
-    return cell | {"metadata": metadata}
-
-
-def _read_exercises(file: Path) -> Notebook:
-    notebook = read_notebook(file)
-    if notebook["metadata"].get("tinyvllm", {}).get("format", FORMAT) > FORMAT:
+def _updated(file: Path, fresh: Notebook) -> tuple[Notebook, list[str]] | None:
+    if not file.exists():
+        return fresh, []
+    theirs = read_notebook(file)
+    if theirs["metadata"].get("tinyvllm", {}).get("format", FORMAT) > FORMAT:
         raise CourseError(f"{file} comes from a newer tinyvllm, and was left alone")
-    return notebook
-
-
-def _origins(notebook: Notebook) -> dict[str, str]:
-    """Each generated text's first cell. Jupyter's copy of a cell has its metadata but a new id."""
-    cells = reversed(notebook["cells"])
-    return {origin: cell.get("id", "") for cell in cells if (origin := _origin(cell))}
-
-
-def _origin(cell: Cell) -> str | None:
-    digest: str | None = cell["metadata"].get("tinyvllm", {}).get("generated")
-    return digest
-
-
-def _digest(source: str) -> str:
-    return hashlib.sha256(source.encode()).hexdigest()[:16]
+    if merged := merge(fresh["cells"], theirs["cells"], versions_of(file.name[:2])):
+        about = fresh["metadata"] | theirs["metadata"]
+        return fresh | {"cells": merged[0], "metadata": about}, merged[1]
+    return None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -29,7 +30,9 @@ def root() -> Path:
 
 
 def notebooks_in(folder: str) -> list[Path]:
-    return sorted((root() / folder).glob("[0-9A-Z][0-9_]*.ipynb"))
+    """Those named as the course's are. Jupyter's Duplicate, `06_rmsnorm-Copy1.ipynb`, is not."""
+    files = sorted((root() / folder).glob("*.ipynb"))
+    return [file for file in files if re.fullmatch(r"(\d\d|[A-Z])_\w+", file.stem)]
 
 
 def state_folder() -> Path:
@@ -38,12 +41,18 @@ def state_folder() -> Path:
 
 
 def read_notebook(file: Path) -> Notebook:
+    return parse_notebook(file.read_bytes(), file)
+
+
+def parse_notebook(content: bytes, file: Path) -> Notebook:
     """The notebook's JSON, with each cell's source as one string."""
     try:
-        notebook: Notebook = json.loads(file.read_text(encoding="utf-8"))
+        notebook: Notebook = json.loads(content)
         for cell in notebook["cells"]:
             cell["source"] = "".join(cell["source"])
-    except (ValueError, KeyError, TypeError) as error:
+            cell.setdefault("metadata", {})
+        notebook.setdefault("metadata", {})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CourseError(f"{file} is not a valid notebook ({error}); it was left alone") from error
     return notebook
 
@@ -56,7 +65,16 @@ def write_notebook(file: Path, notebook: Notebook) -> None:
 
 
 def read_text(file: Path) -> str | None:
-    return file.read_text(encoding="utf-8") if file.exists() else None
+    return file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else None
+
+
+def stamp(file: Path) -> object:
+    """A value that changes whenever the file is written."""
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_mtime_ns, found.st_size, found.st_ino
 
 
 def write_files(texts: dict[Path, str]) -> None:
@@ -81,7 +99,8 @@ def back_up(files: list[Path]) -> Path | None:
     backups.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d_%H%M%S_"), dir=backups))
     for file in present:
-        copy = folder / file.relative_to(root())
+        is_state = file.is_relative_to(state_folder())
+        copy = folder / file.relative_to(state_folder() if is_state else root())
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(file.read_bytes())
     return folder

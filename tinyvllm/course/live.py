@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from tinyvllm.course.cells import Drafts, cuda_files, join_parts, part_name
-from tinyvllm.course.layout import PACKAGE
+from tinyvllm.course.layout import PACKAGE, read_text
 from tinyvllm.kernels import loader
 
 DRAFT_LABEL = "cell for "  # How the file name of a draft's code begins, in a traceback.
@@ -59,33 +59,36 @@ def build_module(path: str, parts: Mapping[int, str], others: Mapping[str, Modul
 
 
 @contextlib.contextmanager
-def trying(drafts: Drafts) -> Iterator[dict[str, ModuleType]]:
+def trying(drafts: Drafts, keep: bool = False) -> Iterator[dict[str, ModuleType]]:
     """Inside this block the package has these drafts, and nothing made from their older texts.
 
     Every module that imports one of them is imported afresh, so that even a subclass is built on
-    the draft. If the block raises, the old modules come back. It yields those old modules.
+    the draft. It yields the old modules, which come back afterwards unless `keep` is set and the
+    block does not raise.
     """
     finder = _DraftFinder(drafts)
-    old = evict(finder.paths)
+    old, is_kept = evict(finder.paths), False
     sys.meta_path.insert(0, finder)
     try:
         with loader.replaced(cuda_files(drafts)):
             for name in finder.paths:
                 importlib.import_module(name)
             yield old
-    except BaseException:
-        evict({*finder.paths, *old})
-        for name, module in old.items():
-            sys.modules[name] = module
-            parent, _, child = name.rpartition(".")
-            setattr(sys.modules[parent], child, module)
-        raise
+        is_kept = keep
     finally:
         sys.meta_path.remove(finder)
+        if not is_kept:
+            evict({*finder.paths, *old})
+            for name, module in old.items():
+                sys.modules[name] = module
+                parent, _, child = name.rpartition(".")
+                setattr(sys.modules[parent], child, module)
 
 
 def evict(names: Collection[str]) -> dict[str, ModuleType]:
     """Forget these modules, and all that import them at any remove. Return what was forgotten."""
+    if not names:
+        return {}
     imports = {
         name: imported_by(_source(module))
         for name, module in list(sys.modules.items())
@@ -134,5 +137,5 @@ def _run_parts(path: str, parts: Mapping[int, str], module: ModuleType) -> None:
 
 
 def _source(module: ModuleType) -> str:
-    file = Path(getattr(module, "__file__", None) or "")
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    file = getattr(module, "__file__", None)
+    return (file and read_text(Path(file))) or ""

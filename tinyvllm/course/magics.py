@@ -1,23 +1,24 @@
 """`%%cuda`, `%%module` and `%%promote`. docs/course.md describes them."""
 
-from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from IPython.core.magic import Magics, cell_magic, magics_class
 
-from tinyvllm.course import live
-from tinyvllm.course.cells import file_text, saved_pieces
-from tinyvllm.course.comparing import Mistake
-from tinyvllm.course.feedback import CELL_LABEL, describe
-from tinyvllm.course.layout import CourseError
-from tinyvllm.course.promotion import write_package
+from tinyvllm.course import live, originals
+from tinyvllm.course.cells import join_parts
+from tinyvllm.course.layout import PACKAGE, CourseError, read_text, stamp
+from tinyvllm.course.notebook.advice import advice_on
+from tinyvllm.course.notebook.sheet import Sheet
+from tinyvllm.course.promotion import promote
 from tinyvllm.course.workspace import Workspace
+from tinyvllm.kernels import loader
 
 
 @magics_class
 class CourseMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self.workspace = Workspace(shell.user_ns)
-        shell.events.register("post_run_cell", lambda result: self.workspace.pair_launchers())
+        self.workspace, self.sheet = Workspace(shell.user_ns), Sheet(shell)
+        self._stamps = {path: stamp(PACKAGE / path) for path in originals.original_pieces()}
 
     @cell_magic
     def cuda(self, line: str, cell: str) -> None:
@@ -32,27 +33,41 @@ class CourseMagics(Magics):
     @cell_magic
     def promote(self, line: str, cell: str) -> None:
         """Run this cell with the named drafts in the package. If it passes, they stay there."""
-        paths, saved = line.split(), saved_pieces()
-        if not paths or not cell.strip():
+        if not (paths := line.split()) or not cell.strip():
             raise CourseError("%%promote takes the paths of drafts, and its cell is their check.")
+        changed = promote(paths, cell, self.workspace, self.sheet)
         for path in paths:
-            if path not in saved:
-                raise CourseError(f"No saved notebook has a cell for {path}. Save, and try again.")
-            if not saved[path].parts.keys() <= self.workspace.drafts.get(path, {}).keys():
-                raise CourseError(f"Run every cell of {path} before you promote it.")
-        drafts = {path: self.workspace.drafts[path] for path in paths}
-        try:
-            with live.trying(drafts) as old:
-                names = self.workspace.names
-                exec(live.compile_text("\n" + cell, f"{CELL_LABEL}promote>"), names)
-                changed = write_package(
-                    {path: file_text(path, saved[path].notebook, drafts[path]) for path in paths}
-                )
-        except Exception as error:
-            raise Mistake(
-                f"The check failed, so nothing was promoted.\n{describe(error)}"
-            ) from None
-        self.workspace.follow_package(paths, old)
-        for path in paths:
+            self._stamps[path] = stamp(PACKAGE / path)
             outcome = "written" if path in changed else "the package already has exactly this"
             print(f"✓ tinyvllm/{path}: {outcome}")
+
+    def before_cell(self, info: ExecutionInfo) -> None:
+        self.sheet.note(info)
+        now = {path: stamp(PACKAGE / path) for path in self._stamps}
+        if changed := [path for path in now if now[path] != self._stamps[path]]:
+            self._stamps = now
+            self._reload(changed)
+
+    def after_cell(self, result: ExecutionResult | None) -> None:
+        self.workspace.pair_launchers()
+        if result and (error := result.error_before_exec or result.error_in_exec):
+            # It tells the JupyterLab extension that errors are being explained from here.
+            self.sheet.shell.payload_manager.write_payload({"source": "tinyvllm"})
+            source = result.info.raw_cell if result.info else ""
+            if advice := advice_on(error, source or "", self.sheet):
+                print(advice)
+
+    def _reload(self, paths: list[str]) -> None:
+        """Take up files that a command or another notebook has changed."""
+        loader.forget()
+        old = live.evict([live.module_name(path) for path in paths if path.endswith(".py")])
+        self.workspace.follow_package(paths, old)
+        for path in paths:
+            print(f"tinyvllm/{path} has changed on disk, and this notebook now uses that version.")
+            parts = self.workspace.drafts.get(path)
+            if parts and not (read_text(PACKAGE / path) or "").endswith(join_parts(path, parts)):
+                print(
+                    "Its cell here was last run with another text. For the course's cell, save, "
+                    f"run `tinyvllm course reset --cells {path}`, and choose File → Reload "
+                    "Notebook from Disk."
+                )

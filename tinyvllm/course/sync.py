@@ -1,9 +1,10 @@
 """Keeps the promoted files and their cells the same, without running a notebook."""
 
 import difflib
+import importlib
 import itertools
-import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping
+from pathlib import Path
 
 from tinyvllm.course.cells import HEADER, Piece, join_parts, saved_pieces, separator
 from tinyvllm.course.layout import (
@@ -12,10 +13,9 @@ from tinyvllm.course.layout import (
     back_up,
     read_notebook,
     read_text,
-    root,
+    write_files,
     write_notebook,
 )
-from tinyvllm.course.promotion import original_of, write_package
 
 
 def promoted_files() -> list[str]:
@@ -61,28 +61,17 @@ def to_notebooks() -> list[str]:
     return [piece.path for piece, _ in edits]
 
 
-def reset(paths: Sequence[str] = ()) -> list[str]:
-    """Restore these promoted files, or all: from git's HEAD, else as before their first change."""
-    known = {*saved_pieces(), *promoted_files()}
-    wanted = [path.removeprefix("tinyvllm/") for path in paths]
-    if unknown := [path for path in wanted if path not in known]:
-        raise CourseError(f"{unknown[0]} is not a promoted file, such as kernels/rmsnorm.cu")
-    texts = {path: _committed(path) or read_text(original_of(path)) for path in wanted or known}
-    for path, text in texts.items():
-        if text is None and (wanted or not (PACKAGE / path).exists()):
-            raise CourseError(
-                f"There is no earlier copy of {path}, in git or from a promotion. "
-                "`tinyvllm course sync --to-package` writes it from its notebook."
-            )
-    return sorted(write_package({path: text for path, text in texts.items() if text}))
-
-
-def _committed(path: str) -> str | None:
-    command = ["git", "show", f"HEAD:./tinyvllm/{path}"]
-    try:
-        return subprocess.run(command, cwd=root(), capture_output=True, check=True).stdout.decode()
-    except (OSError, subprocess.CalledProcessError):
-        return None
+def write_package(texts: Mapping[str, str]) -> list[str]:
+    """Write the files that differ, after making a copy of each."""
+    changed = [path for path, text in texts.items() if read_text(PACKAGE / path) != text]
+    back_up([PACKAGE / path for path in changed])
+    write_files({PACKAGE / path: texts[path] for path in changed})
+    for path in changed:
+        # Python trusts its bytecode if the source has the same size and the same second.
+        for stale in (PACKAGE / path).parent.glob(f"__pycache__/{Path(path).stem}.*.pyc"):
+            stale.unlink(missing_ok=True)
+    importlib.invalidate_caches()
+    return changed
 
 
 def _split(piece: Piece, text: str) -> dict[int, str]:

@@ -29,6 +29,11 @@ def load(name: str, **defines: int) -> Module:
     return _modules.setdefault(source.text, Module(source))
 
 
+def has_read(name: str) -> bool:
+    """Whether any kernel loaded so far was made from this file."""
+    return any(name in module.source.files for module in _modules.values())
+
+
 def forget() -> None:
     """Make the next `load` read its file again."""
     global _revision

@@ -1,0 +1,1 @@
+"""Runs a saved exercise notebook in a process of its own, for `tinyvllm check`."""

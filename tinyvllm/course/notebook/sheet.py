@@ -1,0 +1,130 @@
+"""What the notebook's cells say now.
+
+Jupyter tells a kernel only the text that it is asked to run. Our JupyterLab extension sends every
+cell with each request. Elsewhere, the best that can be known is the saved file, with whatever has
+been run since that save put in its place.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+
+from tinyvllm.course.cells import claim_of, likeness
+from tinyvllm.course.layout import PACKAGE, CourseError, read_notebook, stamp
+from tinyvllm.course.notebook.steps import names_defined, names_made
+
+
+class Cell(NamedTuple):
+    id: str | None
+    source: str
+    is_code: bool = True
+
+
+class View(NamedTuple):
+    cells: list[Cell]
+    running: int  # The index of the cell that is being run.
+
+
+class _Run(NamedTuple):
+    cell: Cell
+    stamps: dict[Path, object]  # Which save of each notebook was on disk at the time.
+
+
+class Sheet:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.sent: list[dict[str, Any]] | None = None  # Set by whoever runs cells with no Jupyter.
+        history = shell.history_manager.input_hist_raw[1:] if shell.history_manager else []
+        stamps = self._stamps()
+        self._runs = [_Run(Cell(None, source), stamps) for source in history]
+
+    def note(self, info: ExecutionInfo) -> None:
+        self._runs.append(_Run(Cell(info.cell_id, _tidy(info.raw_cell or "")), self._stamps()))
+
+    @property
+    def last_run(self) -> str:
+        return self._runs[-1].cell.source if self._runs else ""
+
+    def likeliest_file(self) -> Path | None:
+        """The course's notebook that has the most of the cells that were run."""
+        run, counts = {each.cell.source.strip() for each in self._runs}, {}
+        for file in sorted(self._stamps()):
+            with contextlib.suppress(CourseError, OSError):
+                counts[file] = len(
+                    run & {x["source"].strip() for x in read_notebook(file)["cells"]}
+                )
+        return max(filter(counts.get, counts), key=lambda file: counts[file], default=None)
+
+    def has_run(self, source: str) -> bool:
+        return any(run.cell.source.strip() == source.strip() for run in self._runs)
+
+    def leftovers(self) -> dict[str, Any]:
+        """The variables that no cell can be seen to have made, such as those of `%run`."""
+        made = frozenset().union(*(names_made(run.cell.source) for run in self._runs))
+        return {name: value for name, value in self.shell.user_ns.items() if name not in made}
+
+    def view(self, usual_file: Path | None = None) -> View:
+        """`usual_file` is taken to be this notebook, unless the front end names another."""
+        request = getattr(self.shell, "parent_header", None) or {}
+        sent = self.sent or (request.get("metadata") or {}).get("tinyvllm", {}).get("cells")
+        if sent:
+            return _replay(_cells(sent), [run.cell for run in self._runs[-1:]])
+        for file in filter(None, [self._own_file(), usual_file]):
+            with contextlib.suppress(CourseError, OSError):
+                cells, now = _cells(read_notebook(file)["cells"]), stamp(file)
+                if any("tinyvllm" in cell.source for cell in cells):
+                    since = (x for x in self._runs[:-1] if x.stamps.get(file, now) == now)
+                    return _replay(cells, [run.cell for run in [*since, *self._runs[-1:]]])
+        return _replay([], [run.cell for run in self._runs])
+
+    def _own_file(self) -> Path | None:
+        name = self.shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
+        return Path(name) if name else None
+
+    def _stamps(self) -> dict[Path, object]:
+        files = [*PACKAGE.parent.glob("[nes]*/*.ipynb"), *filter(None, [self._own_file()])]
+        return {file: stamp(file) for file in files}
+
+
+def _tidy(source: str) -> str:
+    return source.replace("\r\n", "\n")
+
+
+def _cells(raw: list[dict[str, Any]]) -> list[Cell]:
+    return [Cell(x.get("id"), _tidy(x["source"]), x["cell_type"] == "code") for x in raw]
+
+
+def _replay(cells: list[Cell], runs: list[Cell]) -> View:
+    """Put each run in its cell. A run of a new cell goes just above the next cell that was run."""
+    saved_ids = {cell.id for cell in cells} - {None}
+    if not any(run.id in saved_ids for run in runs):  # This front end has ids of its own, or none.
+        cells = [cell._replace(id=None) for cell in cells]
+    new, index = 0, len(cells)  # The last `new` cells have no place yet.
+    for run in runs:
+        if (found := _place_of(run, cells)) is None:
+            cells, new, index = [*cells, run], new + 1, len(cells)
+            continue
+        cells[index := found] = run._replace(id=run.id or cells[found].id)
+        if index < (old := len(cells) - new):
+            cells, index, new = [*cells[:index], *cells[old:], *cells[index:old]], index + new, 0
+    return View(cells, index)
+
+
+def _place_of(run: Cell, cells: list[Cell]) -> int | None:
+    if run.id and run.id in (ids := [cell.id for cell in cells]):
+        return ids.index(run.id)
+    scores = {}
+    for index, cell in enumerate(cells):
+        if not cell.is_code or (run.id and cell.id):
+            continue
+        claims = claim_of(run.source), claim_of(cell.source)
+        if cell.source.strip() == run.source.strip() or (all(claims) and claims[0] == claims[1]):
+            return index
+        share, lines = likeness(cell.source, run.source)
+        is_namesake = names_defined(cell.source) & names_defined(run.source)
+        if not all(claims) and (share >= 0.6 or (is_namesake and not any(claims))):
+            scores[index] = share, lines
+    return max(scores, key=lambda index: scores[index], default=None)

@@ -1,0 +1,1 @@
+"""What a learner has saved, and how it is carried into a later release."""
