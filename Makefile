@@ -8,12 +8,14 @@ BIN := $(ENV)/bin
 GPU_EXTRA := $(CUDA:%=,%)
 COURSE := $(ENV)/.tinyvllm-course$(CUDA)
 DEV := $(ENV)/.tinyvllm-dev$(CUDA)
+# pip copies these, so a change to one needs another install.
+INSTALLED := pyproject.toml $(wildcard labextension/*)
 # The notebooks must not record anything as the learner's progress.
 PYTEST := TINYVLLM_STATE="$(abspath $(ENV))/test-state" OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n $(JOBS)
 NBVAL := --nbval-lax --nbval-current-env --nbval-cell-timeout 300 --dist loadscope \
 	--no-loadscope-reorder
 
-.PHONY: course demo test test-fast lint
+.PHONY: course demo test test-fast mutation lint
 
 course: $(COURSE)
 	$(BIN)/tinyvllm download
@@ -29,16 +31,19 @@ test: $(DEV)
 test-fast: $(DEV)
 	$(PYTEST) -m "not slow"
 
+mutation: $(DEV)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.mutation --jobs $(JOBS) $(ONLY)
+
 lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(COURSE): pyproject.toml | $(BIN)/pip
+$(COURSE): $(INSTALLED) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet -e ".[course$(GPU_EXTRA)]"
 	touch $@
 
-$(DEV): pyproject.toml | $(BIN)/pip
+$(DEV): $(INSTALLED) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet -e ".[dev$(GPU_EXTRA)]"
 	touch $@
 

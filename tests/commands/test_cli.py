@@ -56,6 +56,7 @@ def test_the_wheel_generates_text_away_from_the_checkout(tmp_path):
     shutil.copytree(
         ROOT / "tinyvllm", source / "tinyvllm", ignore=shutil.ignore_patterns("*.pyc", "*.lock")
     )
+    shutil.copytree(ROOT / "labextension", source / "labextension")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
@@ -67,5 +68,6 @@ def test_the_wheel_generates_text_away_from_the_checkout(tmp_path):
         return {file.relative_to(folder) for file in (folder / "tinyvllm").rglob("*.*")}
 
     assert files(source) - files(site) == set()
+    assert list(site.glob("*.data/data/share/jupyter/labextensions/tinyvllm/extension.js"))
     assert tinyvllm(*FRANCE, cwd=tmp_path, PYTHONPATH=site).stdout == " Paris\n"
     assert "apart from the course" in tinyvllm("check", cwd=tmp_path, PYTHONPATH=site).stderr

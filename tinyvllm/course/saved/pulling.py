@@ -44,7 +44,7 @@ def pull() -> list[str]:
         news.append(f"Your other changes, in {untouched} files, are as you left them.")
     if backup:
         news.append(f"The files named above are in {backup}, as they were before.")
-    if "pyproject.toml" in _paths("diff", "--name-only", base, new):
+    if _paths("diff", "--name-only", base, new, "--", "pyproject.toml", "labextension"):
         news.append("The requirements have changed: `make course` installs them.")
     return news
 

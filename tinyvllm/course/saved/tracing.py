@@ -36,7 +36,7 @@ def trace(
             taken.add((version.slot, version.exercise))
 
     # Newest first, so that a cell which was kept from an older release does not take the slot.
-    for version in sorted(reversed(versions), key=lambda each: each.exercise not in checked):
+    for version in sorted(versions[::-1], key=lambda each: each.exercise not in checked):
         same = [each for each in traced if digest(each.cell["source"]) == version.digest]
         for each in sorted(same, key=lambda each: each.cell.get("id") != version.slot):
             claim(each, version)
