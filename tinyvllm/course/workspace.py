@@ -67,7 +67,7 @@ class Workspace:
             print(f"Not compiled yet: put your code in place of {UNFILLED}.")
             return
         if lost := [name for name in kernel_names(cell) if name not in module.kernels]:
-            raise CompileError(f"Python finds a kernel by the form `__global__ void {lost[0]}(`.")
+            raise CompileError(f"A kernel must begin `__global__ void {lost[0]}(`.")
 
     def module(self, line: str, cell: str) -> None:
         path, part, _ = parse_marker("module", line)

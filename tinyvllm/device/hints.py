@@ -6,6 +6,12 @@ import re
 _HINTS = [
     ("", r"[\w)\]]\s*\*\*\s*[\w(]", "C has no **. Write x * x, or powf(x, y)."),
     ("preprocessing directive", "", "A comment starts with //, and not with #."),
+    (
+        "type|return|void",
+        r"__global__(?!.*\bvoid\s+\w+\s*\().*\(",
+        "A kernel returns nothing, and says so: `__global__ void name(`.",
+    ),
+    ("global", r":\s+_?global_?\s", "Write __global__, with two underscores on each side."),
     ("", r"\)\s*:\s*$", "C puts braces around a body, and no colon before it."),
     (
         r"(conversion|convert) from .(float|double|int). to (non-scalar type )?.bf16",

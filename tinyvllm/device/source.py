@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tinyvllm.device.braces import stray_brace
 from tinyvllm.device.errors import CompileError
 from tinyvllm.device.hints import hint_for
 
 PRELUDE = Path(__file__).with_name("prelude.cuh")
+
+PAST_THE_END = "entry points"  # The file name of whatever a backend appends to the source.
 
 ReadHeader = Callable[[str], str]
 
@@ -69,11 +72,19 @@ class Source:
 
     def explain(self, log: str) -> CompileError:
         """Turn a compiler's log into its first few errors, each beside the line that caused it."""
+        for file, text in self.files.items():
+            if stray := stray_brace(blank_comments(text)):
+                return CompileError(f"{stray[1]}\n{self.quote(file, stray[0])}", log)
+        found = list(_DIAGNOSTIC.finditer(log))
         errors = [
             self._explain_one(match["message"], match["file"], int(match["line"]))
-            for match in _DIAGNOSTIC.finditer(log)
+            for match in found
             if match["file"] in self.files
         ]
+        if not errors and found and found[0]["file"] == PAST_THE_END and "expected" in found[0][0]:
+            file, text = next(iter(self.files.items()))
+            last = self.quote(file, blank_comments(text).rstrip().count("\n") + 1)
+            errors = [f"The code ends before this is finished. It may lack a ; or a body.\n{last}"]
         return CompileError("\n".join(errors[:3]) or log.strip(), log)
 
     def _explain_one(self, message: str, file: str, line: int) -> str:

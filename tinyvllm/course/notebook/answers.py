@@ -1,4 +1,4 @@
-"""Finds the cell that answers an exercise. Two exercises may use one name, so a name is not enough."""
+"""Finds the cell that answers an exercise. A name is not enough: two may use the same."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sized
 
 from tinyvllm.device.errors import CompileError
-from tinyvllm.device.source import blank_comments
+from tinyvllm.device.source import PAST_THE_END, blank_comments
 
 _ALIGNMENT = r"(?:(?:alignas|__align__)\s*\([^()]*\)\s*)"
 _SHARED = re.compile(
@@ -26,7 +26,7 @@ def to_cpp(text: str, kernels: Mapping[str, Sized]) -> str:
         outside = code.count("{", 0, match.start()) == code.count("}", 0, match.start())
         declaration = _shared_declaration(match, outside) + "\n" * match[0].count("\n")
         text = text[: match.start()] + declaration + text[match.end() :]
-    text += '#line 1 "entry points"\n'
+    text += f'#line 1 "{PAST_THE_END}"\n'
     for name, parameters in kernels.items():
         arguments = ", ".join(f"EmuArgument{{{index}}}" for index in range(len(parameters)))
         text += f'extern "C" void emu_entry_{name}() {{ {name}({arguments}); }}\n'
