@@ -9,6 +9,7 @@ from jinja2.exceptions import SecurityError
 from tests import tiny
 from tests.llama_shaped import starting_with
 from tinyvllm import LLM
+from tinyvllm.course.suites.tiny_tokenizer import write_byte_level, write_llama2_style
 from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.model.chat import ChatTemplate
 from tinyvllm.model.hub import ModelError
@@ -39,6 +40,21 @@ def test_a_character_split_over_tokens_arrives_whole(tokenizer):
     assert streamed(tokenizer, [10813, 230]) == ["", "", ""]
     assert streamed(tokenizer, tokenizer.encode(" hot"), [10813, 230, 131]) == [" hot", ""]
     assert streamed(tokenizer, [131], [10813, 230]) == ["🌶", ""]
+
+
+@pytest.mark.parametrize("write", [write_byte_level, write_llama2_style])
+@pytest.mark.parametrize("ending", ["a", "é", "本", "🌶", "aaa", "é本", "本本"])
+def test_a_prompts_last_characters_do_not_garble_the_answer(write, ending, tmp_path):
+    # Each byte is a token, so the last four tokens may begin at any byte of a character.
+    write(tmp_path)
+    prompt, answer = f"Say:🌶{ending}".encode(), "本é!".encode()
+    assert streamed(Tokenizer(tmp_path), answer, prompt) == ["", "", "本", "", "é", "!", ""]
+
+
+def test_the_rest_of_a_prompts_last_character_brings_no_stray_bytes(tmp_path):
+    write_byte_level(tmp_path)
+    text = "Say:é🌶".encode()
+    assert streamed(Tokenizer(tmp_path), text[-1:], text[:-1]) == ["🌶", ""]
 
 
 @settings(derandomize=True, deadline=None)

@@ -47,6 +47,13 @@ PROMOTIONS = [
         "config",
         "tied_head",
     ),
+    ("model/shapes.py", '"self_attn.v_proj": (keys,', '"self_attn.v_proj": (queries,', "v_proj"),
+    (
+        "model/checkpoint.py",
+        "in weight_files(folder):",
+        "in weight_files(folder)[:1]:",
+        "three shards",
+    ),
 ]
 
 ALSO_RIGHT = [

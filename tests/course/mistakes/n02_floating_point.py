@@ -19,6 +19,7 @@ EXERCISES = [
     ("(-1) ** sign * (1 + mantissa / 128) * 2.0 ** (exponent - 127)", "0.0", "!leading 1"),
     ("return rounded.view(np.float32)", "return rounded.view(np.float32).astype(float)", "dtype"),
     ("- 1)) - 1", "- 1)) - 2", "halfway"),
+    ("2.0**-126", "2.0**-127", "-126, not -127"),
 ]
 
 PROMOTIONS = [
@@ -40,4 +41,5 @@ ALSO_RIGHT = [
         "(words + under_half + last_kept) >> dropped << dropped",
         "(words + under_half + last_kept) & ~np.uint32((1 << dropped) - 1)",
     ),
+    ("    return total", "    return float(a.astype(np.float32) @ b.astype(np.float32))"),
 ]

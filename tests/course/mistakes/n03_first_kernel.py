@@ -11,6 +11,7 @@ EXERCISES = [
     ("if (i < count) out[i]", "if (i == 0) for (; i < count; ++i) out[i]", "more than its share"),
     ("if (i < count) out[i]", "if (i < count - 1) out[i]", "!before a block's first"),
     ("x[count - 1 - i]", "x[count - i]", "out of bounds"),
+    ("if (i < count) out[i]", "if (i <= count) out[i]", "out of bounds"),
 ]
 
 PROMOTIONS = [
@@ -18,6 +19,8 @@ PROMOTIONS = [
     ("kernels/add.cu", "(int64_t)blockIdx.x * blockDim.x + ", "", "Use blockIdx.x"),
     ("kernels/add.py", "math.ceil(x.size / threads)", "x.size // threads", "shape (1,)"),
     ("kernels/add.py", 'expect("update", update, bf16, x.shape)', "pass", "was accepted"),
+    ("kernels/add.cu", "i < count", "i <= count", "out of bounds"),
+    ("kernels/add.py", "x.size / threads", "len(x) / threads", "(7, 577)"),
 ]
 
 ALSO_RIGHT = [

@@ -17,6 +17,8 @@ EXERCISES = [
     ('pieces.append("")', "pass", "one piece for each token"),
     ("merged[-1] += token", "merged[-1] = token", "!looked at"),
     ("return text[:start]", "return text[: start + 1]", "!Cut where"),
+    ("held.decode()", 'held.decode(errors="ignore")', "Bytes were dropped"),
+    ("held.decode()", 'held.decode("latin-1")', "!came twice"),
 ]
 
 PROMOTIONS = [
@@ -49,6 +51,7 @@ PROMOTIONS = [
         '""',
         "an answer that ends inside",
     ),
+    ("engine/detokenizer.py", "next(whole, endings[0])", "[]", "drops the space"),
 ]
 
 ALSO_RIGHT = [

@@ -37,9 +37,12 @@ PROMOTIONS = [
         "threads_for(1)",
     ),
     ("kernels/rows.py", " or width % 8", "", "was accepted"),
+    ("kernels/embedding.cu", "row = ids[token]", "row = token", "row ids[token]"),
+    ("kernels/embedding.cu", "out[token * chunks + chunk]", "out[chunk]", "Only the first row"),
 ]
 
 ALSO_RIGHT = [
     (INTERLEAVED, "chunk = chunks - 1 - (int)threadIdx.x; chunk >= 0; chunk -= blockDim.x"),
     ("i += blockDim.x", "i += 64"),
+    ("sum.at[i] + other.at[i]", "(float)other.at[i] + (float)sum.at[i]"),
 ]

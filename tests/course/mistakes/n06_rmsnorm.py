@@ -44,9 +44,34 @@ PROMOTIONS = [
     ),
     ("kernels/rmsnorm.cu", "block_sum(squares)", "warp_sum(squares)", "only its own total"),
     ("kernels/rmsnorm.cu", "out[row + chunk]", "out[chunk]", "!your loop"),
+    ("kernels/rmsnorm.cu", "float squares = 0.0f;", "bf16 squares(0.0f);", "wrong"),
+    (
+        "kernels/rmsnorm.cu",
+        "float scale = rsqrtf(block_sum(squares) / (8 * chunks) + eps);",
+        "bf16 scale(rsqrtf(block_sum(squares) / (8 * chunks) + eps));",
+        "rounded too often",
+    ),
+    ("kernels/rmsnorm.cu", "chunks) + eps);", "chunks)) + eps;", "wrong"),
+    (
+        "kernels/rmsnorm.cu",
+        "float squares = 0.0f;",
+        "if (threadIdx.x >= chunks) return; float squares = 0.0f;",
+        "shuffle",
+    ),
+    ("kernels/reduce.cuh", "__shfl_xor_sync", "__shfl_down_sync", "warp_sum called by"),
+    ("kernels/reduce.cuh", "value;\n    __syncthreads();", "value;", "a race"),
+    ("kernels/rmsnorm.py", "threads_for(chunks)", "32 * ((chunks + 31) // 32)", "at most 1,024"),
 ]
 
 ALSO_RIGHT = [
     ("threadIdx.x % 32 == 0", "threadIdx.x % 32 == 31"),
     ("rsqrtf(sum_over_block", "1.0f / sqrtf(sum_over_block"),
+    (
+        "for (int warp = 0; warp < blockDim.x / 32; ++warp) total += warp_totals[warp];",
+        "if (threadIdx.x % 32 < blockDim.x / 32) total = warp_totals[threadIdx.x % 32];\nfor (int d = 1; d < 32; d *= 2) total += __shfl_xor_sync(0xffffffff, total, d);",
+    ),
+    (
+        "int half = 512; half > 0; half /= 2) {\n        if (thread < half &&",
+        "int half = 1; half < blockDim.x; half *= 2) {\n        if (thread % (2 * half) == 0 &&",
+    ),
 ]

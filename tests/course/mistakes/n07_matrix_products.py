@@ -29,6 +29,17 @@ EXERCISES = [
         "Neighbouring threads",
     ),
     ("m=outputs", "m=inputs", "!A leading dimension"),
+    (
+        "x_tile[row][column] = weight_tile[row][column] = 0.0f;",
+        "x_tile[row][column] = 0.0f;",
+        "unwritten shared memory",
+    ),
+    (
+        "float sum = 0.0f;\n    for (int first_input",
+        "bf16 sum(0.0f);\n    for (int first_input",
+        "wrong",
+    ),
+    ("float sum = 0.0f;\n    for (int chunk", "bf16 sum(0.0f);\n    for (int chunk", "wrong"),
 ]
 
 PROMOTIONS = [
@@ -36,9 +47,11 @@ PROMOTIONS = [
     ("kernels/linear.py", "lda=inputs", "lda=outputs", "A leading dimension"),
     ("kernels/linear.py", "out.dtype", "bf16", "float32"),
     ("kernels/linear.py", "(None, inputs)", "(None, None)", "was accepted"),
+    ("kernels/linear.py", "ldc=outputs", "ldc=tokens", "ldc"),
 ]
 
 ALSO_RIGHT = [
     ("weight_tile[16][17]", "weight_tile[16][16]"),
     ("sum = warp_sum(sum)", "sum = block_sum(sum)"),
+    ("if (threadIdx.x == 0) out[output]", "out[output]"),
 ]

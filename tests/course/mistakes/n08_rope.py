@@ -38,8 +38,20 @@ PROMOTIONS = [
         "has been ignored",
     ),
     ("model/frequencies.py", "(turns - few)", "(turns - 1)", "Llama 3's scaling"),
+    (
+        "kernels/rope.cu",
+        "float angle = positions[token] * frequencies[pair];",
+        "bf16 angle(positions[token] * frequencies[pair]);",
+        "wrong",
+    ),
+    ("kernels/rope.cu", "token * heads + head", "token * rotated + head", "5 of 7 heads"),
+    ("kernels/rope.cu", "positions[token]", "(positions[0] + token)", "[7, 0, 301]"),
 ]
 
 ALSO_RIGHT = [
     ("float angle = positions[token] *", "double angle = (double)positions[token] *"),
+    (
+        "np.concatenate([by_head[:, 0::2], by_head[:, 1::2]], axis=1)",
+        "by_head.reshape(len(by_head), -1, 2, weight.shape[1]).swapaxes(1, 2)",
+    ),
 ]

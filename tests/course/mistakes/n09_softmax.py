@@ -44,6 +44,7 @@ EXERCISES = [
         "key = 0; key < visible; ++key) largest",
         "Share it out",
     ),
+    ("key >= first && key <= query", "first <= key <= query", "wrong"),
 ]
 
 PROMOTIONS = [
@@ -58,10 +59,22 @@ PROMOTIONS = [
         "all scores are negative",
     ),
     ("kernels/causal_softmax.cu", "keys - queries + query + 1", "query + 1", "the last tokens"),
+    (
+        "kernels/causal_softmax.cu",
+        "key < visible; key += blockDim.x) largest",
+        "key < keys; key += blockDim.x) largest",
+        "visible keys only",
+    ),
+    ("kernels/causal_softmax.cu", "block_sum(total)", "warp_sum(total)", "(3, 2, 70)"),
+    ("kernels/causal_softmax.cu", "total : 0.0f", "total : -INFINITY", "wrong"),
 ]
 
 ALSO_RIGHT = [
     ("largest = -INFINITY", "largest = -1e30f"),
     ("largest = -INFINITY", "largest = row[0]"),
     ("expf(row[key] - largest) / total", "expf(row[key] - largest - logf(total))"),
+    (
+        "key = first + threadIdx.x; key <= query; key += blockDim.x)\n        largest",
+        "key = threadIdx.x; key <= query; key += blockDim.x)\n        if (key >= first) largest",
+    ),
 ]

@@ -49,9 +49,24 @@ PROMOTIONS = [
         "kv_chunks; chunk += kv_chunks",
         "end of the row",
     ),
+    ("kernels/attention.cu", "head / (heads / kv_heads)", "head % kv_heads", "dealt out in turn"),
+    (
+        "kernels/attention.cu",
+        "float sum = 0.0f;\n    for (int64_t key = 0",
+        "bf16 sum(0.0f);\n    for (int64_t key = 0",
+        "wrong",
+    ),
+    ("kernels/attention.cu", "key = 0; key < keys", "key = 0; key <= query", "wrong"),
+    (
+        "kernels/attention.cu",
+        "key < keys; key += blockDim.x",
+        "key <= query; key += blockDim.x",
+        "7 keys",
+    ),
 ]
 
 ALSO_RIGHT = [
     ("head / (heads / kv_heads)", "head * kv_heads / heads"),
     ("sum * rsqrtf(head_dim)", "sum / sqrtf(head_dim)"),
+    ("return same_text & np.tri(len(text), dtype=bool)", "return np.tril(same_text).tolist()"),
 ]

@@ -32,9 +32,16 @@ PROMOTIONS = [
     ),
     ("kernels/silu_gate.cu", "if (chunk >= chunks) return;", "", "out of bounds"),
     ("kernels/silu_gate.py", "math.ceil(chunks / threads)", "chunks // threads", "never written"),
+    ("kernels/silu_gate.cu", "token * 2 * chunks", "token * chunks", "twice as long"),
+    ("kernels/silu_gate.cu", "out[token * chunks + chunk]", "out[chunk]", "Only the first row"),
+    ("kernels/silu_gate.py", "chunks / threads", "chunks * threads", "65,535"),
 ]
 
 ALSO_RIGHT = [
     ("g / (1.0f + expf(-g))", "0.5f * g * (1.0f + tanhf(0.5f * g))"),
     ("squares += sum.at[i] * sum.at[i]", "squares += powf(sum.at[i], 2)"),
+    (
+        "rmsnorm(scratch, stream, norm, eps)\n    linear(gate_up, scratch,",
+        "normed = empty(stream.shape)\n    rmsnorm(normed, stream, norm, eps)\n    linear(gate_up, normed,",
+    ),
 ]

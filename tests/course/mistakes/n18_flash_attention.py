@@ -1,5 +1,8 @@
 """Notebook 18."""
 
+SOFTMAX, FLASH = "kernels/online_softmax.cuh", "kernels/flash.cuh"
+KERNEL, LAUNCHER = "kernels/flash_attention.cu", "kernels/flash_attention.py"
+
 EXERCISES = [
     ("sum * shrink", "sum", "values' sum is not"),
     ("total * shrink", "total", "the total is not"),
@@ -9,6 +12,40 @@ EXERCISES = [
     ("max(largest, s.max())", "s.max()", "never fall"),
     ("np.exp(a[0] - largest), np.exp(b[0] - largest)", "1, 1", "different maxima"),
     ("largest == -np.inf", "False", "-inf less -inf"),
+    ("values[row * keys + key]", "values[key]", "!shrunk"),
+    ("out[row] =", "out[0] =", "!shrunk"),
+    ("sum / total", "sum", "!shrunk"),
+    ("weighted * shrink + weights", "weighted + weights", "values' sum is not"),
+    ("max(a[0], b[0])", "a[0]", "should be"),
+    ("a[2] * shrink_a", "a[2] * shrink_b", "!Shrink before adding"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    (SOFTMAX, "total *= shrink;", "", "the total is not"),
+    (SOFTMAX, "sum[i] *= shrink;", "sum[i] *= 1;", "values' sum is not"),
+    (SOFTMAX, "__expf(largest - score)", "1.0f", "Neither sum"),
+    (SOFTMAX, "largest = -INFINITY", "largest = 0.0f", "NaN"),
+    (SOFTMAX, "distance = LANES / 2", "distance = 1", "!shrunk"),
+    (SOFTMAX, "chunk < WIDTH / 8", "chunk < 1", "!shrunk"),
+    (FLASH, " * rsqrtf(HEAD_DIM)", "", "root of HEAD_DIM"),
+    (FLASH, "rsqrtf(HEAD_DIM)", "0.125f", "128"),
+    (FLASH, "if (first_key + key <= position) ", "", "causal mask"),
+    (FLASH, "first_key + key <= position", "key <= position", "causal mask"),
+    (FLASH, "__syncthreads();\n        for", "for", "shared memory"),
+    (FLASH, "__syncthreads();\n    }", "}", "a race in shared memory"),
+    (FLASH, "min(KEY_TILE, context - first_key)", "KEY_TILE", "out of bounds"),
+    (FLASH, "where(first_key + key)", "where(key)", "elements are wrong"),
+    (KERNEL, "head / GROUP", "head % KV_HEADS", "head / GROUP"),
+    (KERNEL, "head / GROUP", "head / KV_HEADS", "The case"),
+    (KERNEL, "earlier = keys - queries", "earlier = 0", "queries are the last tokens"),
+    (KERNEL, "min(wanted, last)", "wanted", "out of bounds"),
+    (LAUNCHER, "math.ceil(queries / QUERY_TILE)", "queries // QUERY_TILE", "never written"),
+    (LAUNCHER, "QUERY_TILE * head_dim // 32", "64", "never written"),
+]
+
+ALSO_RIGHT = [
+    ("largest = -INFINITY", "largest = -1e30f"),
+    ("expf(score - raised)", "__expf(score - raised)"),
+    ("max(largest, s.max())", "np.maximum(largest, np.max(s))"),
+    ("if largest == -np.inf:\n        return a", "if a[1] == 0:\n        return b"),
+]

@@ -1,5 +1,8 @@
 """Notebook 19."""
 
+POOL, PAGING, KERNEL = "engine/block_pool.py", "kernels/paging.cuh", "kernels/kv_write.cu"
+LOOP = "i = threadIdx.x; i < width; i += blockDim.x"
+
 EXERCISES = [
     ("table[position / block_size]", "(position / block_size)", "has not been used"),
     ("] * block_size +", "] +", "multiplied by block_size"),
@@ -7,6 +10,44 @@ EXERCISES = [
     ("        return False", "        table += free\n        return False", "change nothing"),
     ("position + 1 - window", "position - window", "includes the token itself"),
     ("max(0, position + 1 - window)", "position + 1 - window", "past the start"),
+    (" + position % block_size", "", "place in its KV block"),
+    ("i += blockDim.x", "i += width", "never written"),
+    (LOOP, "i = 0; i < width; ++i", "several threads"),
+    ("out[position * width + i]", "out[i]", "!your loop"),
+    ("missing > len(free)", "missing >= len(free)", "!rounding up"),
+    ("free.pop()", "free[-1]", "table + free"),
+    ("oldest // block_size", "-(-oldest // block_size)", "wholly before"),
 ]
 
-PROMOTIONS = []
+PROMOTIONS = [
+    (POOL, "math.ceil(tokens / self.block_size)", "tokens // self.block_size", "Round up"),
+    (POOL, "math.ceil(tokens / self.block_size)", "tokens // self.block_size + 1", "just full"),
+    (POOL, "missing > self.free_blocks", "missing >= self.free_blocks", "With room for"),
+    (
+        POOL,
+        "            return False",
+        "            request.blocks.extend(self.take() for _ in range(self.free_blocks))\n"
+        "            return False",
+        "change nothing",
+    ),
+    (POOL, "request.computed = 0", "pass", "After release, request.computed"),
+    (POOL, "self.blank.append(block)", "pass", "free_blocks"),
+    (POOL, "request.blocks.pop()", "request.blocks.pop(0)", "last first"),
+    (POOL, "request.blocks.pop()", "request.blocks[-1]", "never ends"),
+    (PAGING, "(int64_t)table[", "table[", "overflowed 32 bits"),
+    (PAGING, "qkv_offset(int64_t token", "qkv_offset(int token", "overflowed 32 bits"),
+    (PAGING, "KV_HEADS + kv_head", "KV_HEADS", "!overflowed"),
+    (KERNEL, "tables + table_starts[token]", "tables", "table_starts[token]"),
+    (KERNEL, "[token], position, 0", "[token], token, 0", "not its position"),
+    (KERNEL, "if (position < 0) return;", "", "padding has been stored"),
+    (KERNEL, "position < 0", "position <= 0", "!padding has been stored"),
+    (KERNEL, "HEADS + KV_HEADS)", "HEADS)", "stored as values"),
+    (KERNEL, "chunk += blockDim.x", "chunk += KV_HEADS * CHUNKS", "65 KV heads"),
+    (KERNEL, "chunk += blockDim.x", "++chunk", "several threads"),
+]
+
+ALSO_RIGHT = [
+    ("free.pop()", "free.pop(0)"),
+    ("oldest // block_size", "sum(n * block_size <= oldest for n in range(1, position + 1))"),
+    ("int64_t slot = (int64_t)", "int slot = "),
+]

@@ -61,9 +61,8 @@ def check_stream(stream: Callable[[list[bytes]], list[str]]) -> None:
         text = "".join(found)
         require("\ufffd" not in text, f"{story} Part of a character was decoded by itself.")
         require(len(text) >= len(whole), f"{story} Bytes were dropped, or are still held back.")
-        require(
-            len(text) == len(whole), f"{story} Text came twice. Forget bytes once they are shown."
-        )
+        is_repeated = len(text) > len(whole) and set(text) == set(whole)
+        require(not is_repeated, f"{story} Text came twice. Forget bytes once they are shown.")
         require(text == whole, story)
         for count in range(1, len(tokens)):
             arrived, shown = b"".join(tokens[:count]), "".join(found[:count]).encode()

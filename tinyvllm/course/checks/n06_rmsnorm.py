@@ -20,6 +20,8 @@ from tinyvllm.kernels.rmsnorm import rmsnorm
 from tinyvllm.kernels.rows import threads_for
 
 EPS = 1e-5
+# Each small square is less than half of bf16's last place at 1, so a bf16 sum drops them all.
+LOPSIDED = np.tile([1.0] + [31 / 512] * 7, (1, 64))
 TAIL = "Does your loop go on until the end of the row, even if that is longer than the block?"
 
 
@@ -39,10 +41,7 @@ def check_rmsnorm() -> None:
         compare_rmsnorm(random_bf16(tokens, width, scale=scale)[0], f"{tokens} rows of {width}")
     compare_rmsnorm(random_bf16(2, 64, scale=1e-3)[0], "values near 0.001")
     compare_rmsnorm(random_bf16(2, 64)[0], "eps = 0.5", eps=0.5)
-    # Each small square is less than half of bf16's last place at 1, so a bf16 sum drops them all.
-    compare_rmsnorm(
-        np.tile([1.0] + [31 / 512] * 7, (1, 64)), "one large value among seven small ones"
-    )
+    compare_rmsnorm(LOPSIDED, "one large value among seven small ones")
 
     x = random_bf16(1, 16384)[1]
     with traced() as trace:

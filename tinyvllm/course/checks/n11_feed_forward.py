@@ -26,7 +26,14 @@ def check_silu_gate() -> None:
 
 
 def compare_silu_gate() -> None:
-    for tokens, width, scale in [(1, 1024, 1), (3, 1024, 1), (5, 2056, 1), (2, 8, 1), (2, 64, 100)]:
+    for tokens, width, scale in [
+        (1, 1024, 1),
+        (3, 1024, 1),
+        (5, 2056, 1),
+        (2, 8, 1),
+        (2, 64, 100),
+        (1, 8200, 1),  # Wider than Llama 3.2 1B's, and more chunks than one block could take.
+    ]:
         both, gate_up = random_bf16(tokens, 2 * width, scale=scale)
         out = poisoned((tokens, width))
         silu_gate(out, gate_up)

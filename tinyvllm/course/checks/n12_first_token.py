@@ -162,7 +162,7 @@ def check_logprob(logprob: Kernel) -> None:
         # Rounding a sum to the precision of the logits themselves is allowed.
         leeway = 2e-3 + abs(shift) * 2**-23
         compare(out, wanted, inputs, relative=1e-5, absolute=leeway, mistakes=mistakes)
-    require_few_reads(trace, most_bytes=logits[0].nbytes // 4)
+    require_few_reads(trace, most_bytes=logits[0].nbytes // 8)
 
 
 EXERCISES = {

@@ -10,7 +10,7 @@ from tinyvllm.course import oracle
 from tinyvllm.course.comparing import Mistake, case, compare, require, same
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.suites.paged_scene import Layout, Scene, Step, Tokens
-from tinyvllm.device import HostArray, to_host, traced
+from tinyvllm.device import HostArray, to_device, to_host, traced
 from tinyvllm.kernels.decode_attention import THREADS, decode_attention
 
 NARROW: Layout = 6, 2, 64, 5
@@ -40,6 +40,17 @@ def compare_decodes() -> None:
     _compare_decode(Scene(NARROW, [3, 70], scale=8), [(1, 69), (0, 2)], "large scores", 8)
     _compare_decode(low_scores(NARROW, [45, 3]), [(0, 44), (1, 2)], "every score near -200", 3)
     _compare_decode(Scene(WIDE, [37, 16]), [(1, 15), (0, 36)])
+    _compare_padding_in_block_0()
+
+
+def _compare_padding_in_block_0() -> None:
+    """Position -1 of any other KV block is still inside the pool, where a read goes unnoticed."""
+    scene = Scene(NARROW, [3])
+    qkv, pages, out, exact = scene.step([(0, -1)])
+    pages = pages._replace(table_starts=to_device([scene.tables.argmin()], np.int32))
+    with case("decode_attention for a row of padding, whose table begins with KV block 0"):
+        decode_attention(out, qkv, scene.keys, scene.values, pages, 1)
+        compare(out, exact)
 
 
 def low_scores(layout: Layout, lengths: list[int]) -> Scene:

@@ -8,6 +8,9 @@ from typing import Any
 
 from tinyvllm.course.comparing import case, require, same
 from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.suites.agreeing import agree
+
+Queue = list[tuple[int, int]]  # A priority and an arrival for each request.
 
 
 def check_share_out(share_out: Callable[[list[int], int], list[int]]) -> None:
@@ -57,32 +60,45 @@ def _names(requests: list[Any]) -> list[str]:
     return [each.name for each in requests]
 
 
-def check_urgent(most_urgent: Callable[[list[tuple[int, int]], float, float], int]) -> None:
-    cases = [
-        ([(2, 99), (1, 99)], 100, 10, "A lower number is more urgent."),
-        ([(0, 99), (3, 60)], 100, 10, "After 40 seconds, a priority of 3 has fallen to -1."),
-        ([(3, 80), (0, 99)], 100, 10, "After 20 seconds, a priority of 3 has only fallen to 1."),
-        ([(1, 81), (0, 90)], 100, 10, "Waiting counts smoothly, and on past 0."),
-        ([(0, 100), (2, 80)], 100, 10, ""),
-        ([(2, 80), (0, 100)], 100, 10, ""),
-        ([(1, 90), (2, 80), (0, 100)], 100, 10, ""),
-        ([(7, 3)], 3, 10, ""),
+def check_urgent(most_urgent: Callable[[Queue, float, float], int]) -> None:
+    def rule(key: Callable[[int, float, int], Any]) -> Callable[[Queue, float, float], int]:
+        """`key` is given a request's priority, how far that has fallen, and its arrival."""
+
+        def first(requests: Queue, now: float, patience: float) -> int:
+            keys = [key(priority, (now - at) / patience, at) for priority, at in requests]
+            return keys.index(min(keys))
+
+        return first
+
+    queues = [
+        [(2, 98), (1, 99)],
+        [(0, 99), (3, 60)],
+        [(3, 80), (0, 99)],
+        [(1, 81), (0, 90)],
+        [(0, 100), (2, 80)],
+        [(2, 80), (0, 100)],
+        [(1, 90), (2, 80), (0, 100)],
+        [(7, 3)],
+    ]
+    cases: list[dict[str, Any]] = [
+        {"requests": each, "now": 100, "patience": 10} for each in queues
     ]
     dice = random.Random(0)
     for _ in range(200):  # Dividing by a power of two is exact, so a tie is one in any formula.
         requests = [(dice.randint(-1, 5), arrival) for arrival in dice.sample(range(20), 5)]
-        cases.append((requests, dice.choice([20, 57]), dice.choice([1, 2, 4, 16]), ""))
-    for requests, now, patience, fact in cases:
-        aged = [priority - (now - arrival) / patience for priority, arrival in requests]
-        tied = [index for index, each in enumerate(aged) if each == min(aged)]
-        wanted = min(tied, key=lambda index: requests[index][1])
-        found = most_urgent(list(requests), now, patience)
-        if found in tied:
-            fact = "These tie, so the earlier arrival wins."
-        elif found not in range(len(requests)):
-            fact = "Return an index."
-        what = f"for {requests}, {now=} and {patience=}, the result"
-        same(found, wanted, what, {fact or f"Their priorities are now {aged}.": found})
+        now, patience = dice.choice([20, 57]), dice.choice([1, 2, 4, 16])
+        cases.append({"requests": requests, "now": now, "patience": patience})
+    tie = "These tie, so the earlier arrival wins."
+    mistakes = {
+        "A lower number is more urgent.": rule(lambda p, fall, at: (fall - p, at)),
+        "Waiting has no effect. It must lower the priority.": rule(lambda p, _, at: (p, at)),
+        "Waiting raises the priority. It must lower it.": rule(lambda p, fall, at: (p + fall, at)),
+        "A priority falls smoothly, not in steps.": rule(lambda p, fall, at: (p - fall // 1, at)),
+        "A priority may fall below 0.": rule(lambda p, fall, at: (max(0, p - fall), at)),
+        f"{tie} Yours takes the first in the list.": rule(lambda p, fall, _: p - fall),
+        f"{tie} Yours takes the later.": rule(lambda p, fall, at: (p - fall, -at)),
+    }
+    agree(most_urgent, rule(lambda p, fall, at: (p - fall, at)), cases, mistakes, "the index")
 
 
 EXERCISES = {

@@ -161,6 +161,7 @@ def _check_spaces(tokenizer: Tokenizer) -> None:
     _stream(tokenizer, say, [*b" a b"], [" ", "a", " ", "b", ""], "words")
     _stream(tokenizer, say, [*b"a", END, *b" b"], ["a", "", " ", "b", ""], "a special token")
     _stream(tokenizer, say + PEPPER, PEPPER, ["", "", "", "🌶", ""], "two characters of four tokens")
-    for last in ("é", "本", "🌶", "aaa"):
+    # The last is whole text, though it holds the character that also marks a broken one.
+    for last in ("é", "本", "🌶", "aaa", "\ufffd\n"):
         prompt = [*say, *f"🌶🌶{last}".encode()]
         _stream(tokenizer, prompt, PEPPER, ["", "", "", "🌶", ""], "a prompt that ends in bytes")

@@ -8,7 +8,7 @@ from tinyvllm.course.comparing import case, compare, poisoned, random_bf16, refu
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.probes import probe
 from tinyvllm.device import HostArray, bf16, empty, to_device
-from tinyvllm.kernels.flash_attention import flash_attention, head_sizes
+from tinyvllm.kernels.flash_attention import QUERY_TILE, flash_attention, head_sizes
 
 # Notebook 20 has larger teams, whose lanes hold one chunk each.
 TEAM_OF_16 = """
@@ -35,6 +35,7 @@ def check_flash_attention() -> None:
     q[..., 0], k[..., 0] = 40, -40
     _compare(q, k, v, "every score near -200", 3)
     _compare(*_random(35, 45, (3, 3, 128)), "a KV head for each head")
+    same(QUERY_TILE, 32, "`QUERY_TILE`, on which notebooks 20 and 24 rely,")
     _check_large_teams()
     _check_refusals()
 
@@ -66,8 +67,8 @@ def _compare(q: HostArray, k: HostArray, v: HostArray, what: str, scale: float =
             "The queries are the last tokens, so each also sees the keys before the first query.": (
                 oracle.attention(q, k[:queries], v[:queries])
             ),
-            "Nothing is masked: each query has seen the keys after its own.": np.concatenate(
-                [oracle.attention(each[None], k, v) for each in q]
+            "Each query has seen the keys after its own, which the causal mask must hide.": (
+                np.concatenate([oracle.attention(each[None], k, v) for each in q])
             ),
         }
         mistakes |= {advice: oracle.mix(each, v) for advice, each in unshrunk(visible).items()}

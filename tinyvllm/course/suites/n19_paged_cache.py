@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from tinyvllm.course.comparing import case, compare, poisoned, refuses, require, same
+from tinyvllm.course.habits import require_shared_out
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.bookkeeping import Ledger, request_with, trial
 from tinyvllm.course.suites.paged_scene import Layout, Scene, Tokens
 from tinyvllm.course.suites.probes import probe
-from tinyvllm.device import Array, HostArray, bf16, empty, to_device, to_host
+from tinyvllm.device import Array, HostArray, bf16, empty, to_device, to_host, traced
 from tinyvllm.engine.block_pool import BlockPool
 from tinyvllm.kernels.kv_write import kv_write
 from tinyvllm.kernels.paging import Pages, paged_sizes
@@ -136,6 +137,9 @@ def _check_kernel() -> None:
     qkv, pages, _, _ = (scene := Scene((6, 2, 64, 5), [3])).step([(0, 0), (0, 2)])
     sizes = {"HEADS": 6, "KV_HEADS": 2, "HEAD_DIM": 64, "BLOCK_SIZE": 5}
     same(paged_sizes(qkv, scene.keys, scene.values, pages), sizes, "the result of paged_sizes")
+    with traced() as trace:
+        kv_write(scene.keys, scene.values, qkv, pages)
+    require_shared_out(trace, most_bytes=128)
     check_paged_refusals(kv_write)
 
 

@@ -177,6 +177,8 @@ def _check_waits() -> None:
     wanted = ["queue", "queue", "wait for step 1", "queue", "wait for step 2"]
     turns = ["queue", "wait for step 1", "queue", "wait for step 2", "queue"]
     advice = "The GPU is idle while Python works. Queue the next step before you wait for the last."
+    # To wait again for a step that is over costs nothing.
+    events = [x for index, x in enumerate(events) if x == "queue" or x not in events[:index]]
     same(events, wanted, "in three steps, the order of events", {advice: turns})
 
 

@@ -129,9 +129,12 @@ def _check_sizes() -> None:
                 same(found, (blocks, 4), f"the {name}'s (num_blocks, block_size)")
             rows = len(runner.buffers.stream), len(runner.buffers.logits)
             same(rows, (13, requests), "the buffers' (rows for tokens, rows for logits)")
+            # These inputs come out of the headroom, so they must not grow with the whole pool.
+            entries = (len(runner.inputs) - 4 * 13 - 1) // requests - 1
             require(
-                len(runner.inputs) >= 4 * 13 + 1 + requests * (1 + table),
-                f"The runner has no room for {requests} block tables of {table} KV blocks each.",
+                table <= entries <= 2 * table,
+                f"The runner has room for block tables of {entries} KV blocks, and the longest "
+                f"request has {table}.",
             )
 
     # One byte decides whether the last KV block fits.

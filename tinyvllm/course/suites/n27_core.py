@@ -14,7 +14,14 @@ from tinyvllm.course.suites.checksum_model import (
     require_answer,
     require_empty,
 )
-from tinyvllm.course.suites.tiny_text import END, PIECES, VOCAB, talking_model, text_of
+from tinyvllm.course.suites.tiny_text import (
+    END,
+    PIECES,
+    VOCAB,
+    space_dropping_tokenizer,
+    talking_model,
+    text_of,
+)
 from tinyvllm.device.checking import unchecked
 from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.core import Engine
@@ -189,10 +196,16 @@ def _check_seeds() -> None:
 
 def _check_text() -> None:
     engine = _engine(tokenizer=Tokenizer(talking_model()))
-    # A leading space survives only if the detokenizer knows the prompt.
     for first, skip in [(PIECES.index(b" fox"), True), (END, True), (END, False)]:
         prompt = next([40, x] for x in range(VOCAB) if likeliest([40, x]) == first)
         request = _add(engine, prompt, greedy(4, skip_special_tokens=skip))
         _finish(engine)
         wanted = text_of(greedy_answer(prompt, 4), skip)
         same(request.text, wanted, f"with skip_special_tokens={skip}, the answer's text")
+
+    engine = _engine(tokenizer=space_dropping_tokenizer())
+    prompt = next([x, 65] for x in range(VOCAB) if likeliest([x, 65]) == ord(" "))
+    request = _add(engine, prompt, greedy(1))
+    _finish(engine)
+    with case("a tokenizer that drops the space at the start of a text, as Llama 2's does"):
+        same(request.text, " ", "the answer's text")

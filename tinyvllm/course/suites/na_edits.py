@@ -1,11 +1,15 @@
 """Appendix A: biases, penalties, min_tokens and min-p."""
 
+from contextlib import AbstractContextManager
+from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from tinyvllm.course.comparing import case, compare, refuses, require
 from tinyvllm.device import HostArray, bf16, empty, to_device, to_host
+from tinyvllm.engine import edits as launcher
 from tinyvllm.engine.edits import Edits, edited
 from tinyvllm.engine.request import Request
 from tinyvllm.engine.sampling_params import SamplingParams
@@ -54,6 +58,8 @@ def check_edits() -> None:
     # More tokens than a thread block has threads, and more edits too.
     _follow([None, EVERYTHING | {"min_p": 1e-3}], 1301, list(range(1300, 150, -1)), [5])
     _follow([{"min_p": 0.05}, {"min_p": 0.3}], 1301, PROMPT, [0], offset=-90)
+    with case("more rows than a thread block has threads"), one_warp(launcher):
+        _follow([EVERYTHING | {"min_p": 0.02}] * 35, 69, list(range(60)), [5])
 
     logits = to_device(np.ones((2, 37)), np.float32)
     require(
@@ -65,6 +71,11 @@ def check_edits() -> None:
         edited(logits, [edits])
     with refuses("a row of bf16 logits", TypeError):
         edited(empty((1, 37), bf16), [edits])
+
+
+def one_warp(module: ModuleType) -> AbstractContextManager[Any]:
+    """Its kernels get 32 threads for a row. A small batch then shows what one of 1,025 would."""
+    return mock.patch.dict(vars(module), threads_for=lambda _: 32)
 
 
 def _request(options: dict[str, Any], prompt: list[int]) -> Request:

@@ -9,7 +9,7 @@ import numpy as np
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import case, compare, random_bf16, refuses, require, same
 from tinyvllm.course.suites import on_each_device
-from tinyvllm.course.suites.na_edits import check_edits
+from tinyvllm.course.suites.na_edits import check_edits, one_warp
 from tinyvllm.course.suites.tiny_text import PIECES, VOCAB, talking_model
 from tinyvllm.device import HostArray, bf16, empty, to_device
 from tinyvllm.engine import scoring
@@ -79,8 +79,16 @@ def _check_score() -> None:
                 _require_scores(*parts)
             same(found[0][targets[0]].decoded_token, None, "with no tokenizer, decoded_token")
 
+    logits = random.standard_normal((35, 69), np.float32)
+    with case("score, on more rows than a thread block has threads"), one_warp(scoring):
+        found = scoring.score(to_device(logits), [68] * 35, [3] * 35, None)
+        for scores, row in zip(found, logits, strict=True):
+            _require_scores(scores, row, 68, 3)
+
     with refuses("one target for two rows of logits"):
         scoring.score(to_device(np.zeros((2, 8)), np.float32), [1], [0, 0], None)
+    with refuses("one count for two rows of logits"):
+        scoring.score(to_device(np.zeros((2, 8)), np.float32), [1, 1], [0], None)
     with refuses("a row of bf16 logits", TypeError):
         scoring.score(empty((1, 8), bf16), [1], [0], None)
 
@@ -125,7 +133,7 @@ def _check_prompts(tokenizer: Tokenizer) -> None:
         "a prompt of one token, and the first chunk of another": [(single, 0, 1), (long, 0, 3)],
         "a prompt's second chunk": [(long, 3, 6), (plain, 0, 3)],
         "a preempted prompt that has not yet caught up": [(long, 0, 2)],
-        "a chunk that is partly scored, and longer than a slab": [(plain, 0, 2), (long, 2, 20)],
+        "a chunk that is partly scored, and longer than a slab": [(plain, 1, 3), (long, 2, 20)],
         "a decode": [(long, 20, 21)],
     }
     reached = dict.fromkeys(residuals, 0)

@@ -4,7 +4,13 @@ import random
 from typing import Any
 
 from tinyvllm.course.comparing import case, require, same
-from tinyvllm.course.suites.tiny_text import PIECES, ids_of, talking_model, text_of
+from tinyvllm.course.suites.tiny_text import (
+    PIECES,
+    ids_of,
+    space_dropping_tokenizer,
+    talking_model,
+    text_of,
+)
 from tinyvllm.engine.sampling_params import SamplingParams
 from tinyvllm.engine.stop_strings import StopStrings
 from tinyvllm.model.tokenizer import Tokenizer
@@ -41,6 +47,10 @@ def check_stop_strings() -> None:
     for pieces, options in cases:
         with case(f"the tokens {pieces}, with {options}"):
             _follow(tokenizer, [PIECES.index(each) for each in pieces], SamplingParams(**options))
+
+    with case("a tokenizer that drops the space at the start of a text, as Llama 2's does"):
+        watcher = StopStrings(space_dropping_tokenizer(), [*b"The"], SamplingParams(stop="x"))
+        same("".join(map(watcher.push, b" end")), " end", "after 'The', the text that was sent")
 
 
 def _follow(tokenizer: Tokenizer, ids: list[int], params: SamplingParams) -> None:

@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 from tinyvllm.course.comparing import require
 from tinyvllm.course.oracle import run_oracle
 from tinyvllm.course.suites.tiny_model import tiny_model
+from tinyvllm.course.suites.tiny_tokenizer import write_llama2_style
 from tinyvllm.device.cache import cached
 from tinyvllm.model.checkpoint import Checkpoint
+from tinyvllm.model.tokenizer import Tokenizer
 
 START, END = 0, 1
 PIECES = [b"<s>", b"</s>", *(bytes([byte]) for byte in range(32, 127))]
@@ -52,6 +55,13 @@ def talking_model() -> Path:
     return cached(["talking model", weights.name, json.dumps(files)], write)
 
 
+def space_dropping_tokenizer() -> Tokenizer:
+    """Byte b is token b. An answer keeps its first space only if the prompt is decoded with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_llama2_style(Path(folder))
+        return Tokenizer(Path(folder))
+
+
 def require_greedy(prompt: list[int], answer: list[int]) -> None:
     """Each token is the talking model's likeliest, or so near that rounding could make it so."""
     require(all(0 <= x < VOCAB for x in answer), f"The answer {answer} is outside the vocabulary.")
@@ -77,8 +87,6 @@ def _tokenizer() -> dict[str, object]:
         {"SpecialToken": {"id": "<s>", "type_id": 0}},
         {"Sequence": {"id": "A", "type_id": 0}},
     ]
-    # Like SentencePiece, it drops the space at the start of whatever it decodes.
-    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
     return {
         "version": "1.0",
         "added_tokens": [
@@ -93,6 +101,6 @@ def _tokenizer() -> dict[str, object]:
             "pair": [*single, {"Sequence": {"id": "B", "type_id": 0}}],
             "special_tokens": {"<s>": {"id": "<s>", "ids": [START], "tokens": ["<s>"]}},
         },
-        "decoder": {"type": "Sequence", "decoders": [by_byte, strip]},
+        "decoder": by_byte,
         "model": {"type": "BPE", "vocab": {x: i for i, x in enumerate(names)}, "merges": []},
     }
