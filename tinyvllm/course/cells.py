@@ -77,13 +77,14 @@ def digest(source: str) -> str:
     return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:16]
 
 
-def likeness(old: str, new: str) -> tuple[float, int]:
-    """The share and the number of the old text's lines that the new one still has."""
-    before, after = (
-        {line.strip() for line in text.splitlines() if not _FILLER.match(line)}
-        for text in (old, new)
-    )
-    return len(before & after) / max(len(before), 1), len(before & after)
+def telling_lines(text: str) -> set[str]:
+    return {line.strip() for line in text.splitlines() if not _FILLER.match(line)}
+
+
+def likeness(old: str, new: str) -> float:
+    """The share of the old text's lines that the new one still has."""
+    before = telling_lines(old)
+    return len(before & telling_lines(new)) / max(len(before), 1)
 
 
 def separator(path: str) -> str:

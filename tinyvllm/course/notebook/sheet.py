@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-from tinyvllm.course.cells import claim_of, likeness
+from tinyvllm.course.cells import claim_of, likeness, telling_lines
 from tinyvllm.course.layout import PACKAGE, CourseError, read_notebook, stamp
 from tinyvllm.course.notebook.steps import names_defined, names_made
 
@@ -21,6 +21,7 @@ class Cell(NamedTuple):
     id: str | None
     source: str
     is_code: bool = True
+    earlier: tuple[str, ...] = ()  # The texts that it had before.
 
 
 class View(NamedTuple):
@@ -107,7 +108,8 @@ def _replay(cells: list[Cell], runs: list[Cell]) -> View:
         if (found := _place_of(run, cells)) is None:
             cells, new, index = [*cells, run], new + 1, len(cells)
             continue
-        cells[index := found] = run._replace(id=run.id or cells[found].id)
+        earlier = (*dict.fromkeys([*cells[found].earlier, cells[found].source]),)
+        cells[index := found] = run._replace(id=run.id or cells[found].id, earlier=earlier)
         if index < (old := len(cells) - new):
             cells, index, new = [*cells[:index], *cells[old:], *cells[index:old]], index + new, 0
     return View(cells, index)
@@ -116,15 +118,24 @@ def _replay(cells: list[Cell], runs: list[Cell]) -> View:
 def _place_of(run: Cell, cells: list[Cell]) -> int | None:
     if run.id and run.id in (ids := [cell.id for cell in cells]):
         return ids.index(run.id)
-    scores = {}
+    alike = {}
     for index, cell in enumerate(cells):
         if not cell.is_code or (run.id and cell.id):
             continue
         claims = claim_of(run.source), claim_of(cell.source)
         if cell.source.strip() == run.source.strip() or (all(claims) and claims[0] == claims[1]):
             return index
-        share, lines = likeness(cell.source, run.source)
-        is_namesake = names_defined(cell.source) & names_defined(run.source)
-        if not all(claims) and (share >= 0.6 or (is_namesake and not any(claims))):
-            scores[index] = share, lines
-    return max(scores, key=lambda index: scores[index], default=None)
+        is_namesake = names_defined(cell.source) & names_defined(run.source) and not any(claims)
+        if not all(claims) and (is_namesake or likeness(cell.source, run.source) >= 0.6):
+            alike[index] = [telling_lines(text) for text in (*cell.earlier, cell.source)]
+    return max(alike, key=lambda x: _fit(telling_lines(run.source), x, alike), default=None)
+
+
+def _fit(lines: set[str], index: int, alike: dict[int, list[set[str]]]) -> tuple[bool, float]:
+    """Of several similar cells, a run belongs to the one whose own lines it has kept.
+
+    A bare stub has none of its own. It gets whatever keeps less than half of another cell's.
+    """
+    others = {x for key, texts in alike.items() if key != index for text in texts for x in text}
+    owns = [text - others for text in alike[index]]
+    return lines in alike[index], max(len(own & lines) / len(own) if own else 0.5 for own in owns)

@@ -36,7 +36,7 @@ def trace(
             taken.add((version.slot, version.exercise))
 
     # Newest first, so that a cell which was kept from an older release does not take the slot.
-    for version in sorted(versions[::-1], key=lambda each: each.exercise not in checked):
+    for version in sorted(versions, key=lambda each: each.exercise in checked)[::-1]:
         same = [each for each in traced if digest(each.cell["source"]) == version.digest]
         for each in sorted(same, key=lambda each: each.cell.get("id") != version.slot):
             claim(each, version)
@@ -80,6 +80,6 @@ def _evidence(cell: Cell, version: Version, prose: str) -> tuple[bool, bool, flo
         share = difflib.SequenceMatcher(None, prose.split(), cell["source"].split()).ratio()
         is_namesake = False
     else:
-        share = likeness(version.code, cell["source"])[0]
+        share = likeness(version.code, cell["source"])
         is_namesake = bool(names_defined(version.code) & names_defined(cell["source"]))
     return (has_id, has_mark, share) if has_id or has_mark or is_namesake or share >= 0.5 else None
