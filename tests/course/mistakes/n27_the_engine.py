@@ -12,6 +12,14 @@ EXERCISES = [
     ("extend(request, token, ())", "extend(request, token + 1, ())", "!blocks"),
     (ADVANCE, "chunk.request.computed = chunk.end", "Nothing was cached"),
     (
+        "    tokens = choose",
+        f"    [{ADVANCE} for chunk in chunks]\n    tokens = choose",
+        "after the run",
+    ),
+    ("run(chunks)", "run([x for x in chunks if x.samples])", "Run every chunk"),
+    ("run(chunks), sampling)", "run(chunks), sampling[::-1])", "temperatures of"),
+    ("return requests", "return sorted(requests, key=lambda x: x.request_id)", "list of answers"),
+    (
         "engine.step()\n    finally",
         "engine.step()\n            requests.sort(key=lambda x: not x.finish_reason)\n    finally",
         "of finishing",
@@ -45,6 +53,20 @@ PROMOTIONS = [
     (CORE, "extend(request, token, ", "extend(request, token // 2, ", "!one more"),
     (CORE, "token, self.config.eos_token_ids)", "token, ())", "ran on past"),
     (CORE, "if request.finish_reason:", "if False:", "the scheduler still has"),
+    (
+        CORE,
+        "self.next_tokens(chunks,",
+        "choose_tokens(self.runner.run(chunks),",
+        "from next_tokens",
+    ),
+    (
+        CORE,
+        "        tokens = self.next",
+        f"        [self.{ADVANCE} for chunk in chunks]\n        tokens = self.next",
+        "after the pass",
+    ),
+    (CORE, "waiting.append(", "waiting.appendleft(", "order of arrival"),
+    (CORE, "return chunks", "return chunks[:1]", "that the first step returns"),
     (CORE, "if len(ids) > slots:", "if False:", "was accepted"),
     (CORE, "slots + 1, ", "", "max_length"),
     (CORE, "params = dataclasses.replace(params)", "pass", "a caller who changes"),
@@ -65,6 +87,20 @@ PROMOTIONS = [
     ("llm.py", "self.engine.abort(request)", "pass", "third prompt that is too long"),
     ("llm.py", "finally:  # After", "except Exception:  # After", "Ctrl-C"),
     ("llm.py", "self.engine.step()", "pass", "never ends"),
+    (
+        "llm.py",
+        "add_all(prompt.ids, params))",
+        "add_all(prompt.ids, params))\n"
+        "                while self.engine.has_work: self.engine.step()",
+        "one at a time",
+    ),
+    (
+        "llm.py",
+        "zip(groups,",
+        "zip(sorted(groups, key=lambda x: x[0].request_id),",
+        "prompt_token_ids",
+    ),
+    ("llm.py", "shown += len(piece)", "shown += 1", "list of pieces"),
     ("llm.py", " or shown < len(request.text)", "", "list of pieces"),
     ("llm.py", "add_special_tokens=False", "add_special_tokens=True", "prompt_token_ids"),
 ]

@@ -24,6 +24,7 @@ PROMOTIONS = [
     (EDITS, "toll = count * ", "toll = (count > 0) * ", "Charge it for each use"),
     (EDITS, " or token in self.in_prompt", "", "prompt too"),
     (EDITS, "< params.min_tokens", "<= params.min_tokens", "there is -inf"),
+    (EDITS, "if min_p else math.inf", "if min_p else 100.0", "there is -inf"),
     (EDITS, "(token, *self.barred)", "(token,)", "-inf"),
     (EDITS, "out = empty(logits.shape, np.float32)", "out = logits", "Edit a copy"),
     (ADJUST, "logit > 0.0f ?", "true ?", "Multiply those"),
@@ -39,6 +40,8 @@ PROMOTIONS = [
     (LOGPROBS, "token < other_token", "token > other_token", "likeliest"),
     (LOGPROBS, "1.0f + block_sum(above)", "block_sum(above)", "count from 1"),
     (LOGPROBS, "largest = block_max(largest)", "largest = 0.0f", "near 500"),
+    (SCORING, "request.logprobs is not None for", "request.params.logprobs for", "logprobs=0"),
+    (SCORING, "config.rms_norm_eps", "1e-6", "the logprobs at position"),
     (SCORING, "stream[first - start :]", "stream[first:]", "second chunk"),
     (SCORING, "range(len(scored) - 1,", "range(start,", "preempted"),
     (

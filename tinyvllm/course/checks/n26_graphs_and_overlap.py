@@ -91,7 +91,9 @@ def check_graph(make_step: Callable[..., Callable[[list[float], float], Any]]) -
                 "The graph still reads the arrays as they were at the capture.": np.zeros(4),
                 "The graph has kept the factor that it was captured with.": np.array(numbers),
             }
-            compare(found, factor * np.array(numbers), f"{numbers} and {factor}", mistakes=mistakes)
+            wanted, what = factor * np.array(numbers), f"{numbers} and {factor}"
+            unwritten = "Or they were computed from an array that was never filled."
+            compare(found, wanted, what, mistakes=mistakes, unwritten=unwritten)
         require(
             len(captures) == 1, f"The numbers are right, but it captured {len(captures)} times."
         )

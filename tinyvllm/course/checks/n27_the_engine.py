@@ -1,9 +1,11 @@
 """Notebook 27: the engine."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Generator
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -43,7 +45,7 @@ class _Counting:
 def _engine() -> Any:
     runner: Any = _Counting()
     engine = Engine(Scheduler(PrefixCachingPool(BLOCKS, 4), 3, 4), runner, None, 50, 0)
-    next(engine.numbers)  # As if it had served someone before.
+    engine.numbers = itertools.count(9)  # As if it had served others. "10" sorts before "9".
     return engine
 
 
@@ -76,14 +78,55 @@ def check_step(step: Callable[[Scheduler, Any], None]) -> None:
         with _serving(crowd), bounded(step):
             for number in range(1, 100):
                 if engine.has_work:
-                    step(engine.scheduler, engine.runner)
-                    same(
-                        len(engine.runner.steps), number, f"after call {number}, the count of runs"
-                    )
-                    _require_stepped(engine, engine.runner.steps[-1])
+                    _take_step(step, engine, number)
             found = [each.tokens[each.prompt_length :] for each in requests]
             same(found, _answers(crowd), "the list of answers")
             require(engine.scheduler.pool.idle, "Nothing was cached. Use pool.advance.")
+    _check_own_settings(step)
+    _check_advance_comes_last(step)
+
+
+def _take_step(step: Callable[[Scheduler, Any], None], engine: Any, number: int) -> None:
+    scheduled: list[Chunk] = []
+
+    def schedule(real: Callable[[], list[Chunk]] = engine.scheduler.schedule) -> list[Chunk]:
+        scheduled[:] = real()
+        return list(scheduled)
+
+    with mock.patch.object(engine.scheduler, "schedule", schedule):
+        step(engine.scheduler, engine.runner)
+    same(len(engine.runner.steps), number, f"after call {number}, the count of runs")
+    found, wanted = (sorted(x[1:] for x in each) for each in (engine.runner.steps[-1], scheduled))
+    advice = "Run every chunk. One that does not sample still has keys and values to write."
+    sampling = sorted(x[1:] for x in scheduled if x.end >= x.request.prompt_length)
+    same(found, wanted, f"in call {number}, the list of (start, end) that ran", {advice: sampling})
+    _require_stepped(engine, scheduled)
+
+
+def _check_own_settings(step: Callable[[Scheduler, Any], None]) -> None:
+    def answers(take_step: Callable[[Any], object]) -> list[list[int]]:
+        engine = _engine()
+        requests = [engine.add([5], SamplingParams(temperature=x, seed=x)) for x in (0, 1, 2)]
+        for _ in range(2):
+            take_step(engine)
+        return [request.tokens[1:] for request in requests]
+
+    with case("two steps for three requests, with temperatures of 0, 1 and 2"), bounded(step):
+        found = answers(lambda engine: step(engine.scheduler, engine.runner))
+        same(found, answers(Engine.step), "the list of answers")
+
+
+def _check_advance_comes_last(step: Callable[[Scheduler, Any], None]) -> None:
+    engine = _engine()
+    request = engine.add([1, 2, 3, 4], SamplingParams())
+
+    def run(chunks: list[Chunk], real: Callable[[list[Chunk]], Array] = engine.runner.run) -> Array:
+        advice = "Advance after the run. Until then, those KV blocks have not been written."
+        same(request.computed, 0, "when the run begins, the request's `computed`", {advice: 4})
+        return real(chunks)
+
+    with case("one prompt of 4 tokens"), mock.patch.object(engine.runner, "run", run):
+        step(engine.scheduler, engine.runner)
 
 
 def _require_stepped(engine: Any, chunks: list[Chunk]) -> None:
@@ -168,7 +211,7 @@ def check_stream(stream_all: Callable[..., Generator[tuple[int, int], None, None
 
 def _require_on_time(crowd: Crowd, events: list[Any], times: list[int]) -> None:
     """Each token must come after the very step that makes it, when all the prompts run together."""
-    engine, due = _engine(), {}
+    engine, due = _engine(), dict[tuple[int, int], int]()
     requests = list(map(engine.add, *_arguments(crowd)))
     while engine.has_work:
         engine.step()

@@ -117,9 +117,8 @@ def _check_replays() -> None:
         _require_logits(runner, _prefills(requests))
     for step, count in enumerate([3, 4, 3, 1, 1, 2, 8, 5, 9, 11, 2, 7]):
         size, passes = min(graph_size(count), MOST), model.passes
-        with case(
-            f"{count} decodes, with {'a' if size in seen else 'no'} graph for {size} rows yet"
-        ):
+        when = "a later" if size in seen else "the first"
+        with case(f"a batch of size {count}, all decodes, in {when} step with graph size {size}"):
             _require_logits(runner, _decodes((requests[step:] + requests[:step])[:count]))
             model.require_valid_inputs()
             require(

@@ -57,7 +57,7 @@ def _check_feed_back() -> None:
             "No placeholder was replaced.": [*ids, *after],
             "A thread past the last token has written too.": [*wanted, chosen[0], *after[1:]],
         }
-        with case(f"feed_back on {tokens} ids, with {blocks} thread blocks of {threads}"):
+        with case(f"feed_back on {tokens} ids, launched as [{blocks}, {threads}]"):
             kernel = load("feed_back.cu").feed_back
             kernel[blocks, threads](found, to_device(chosen, np.int32), tokens)
             compare(found, [*wanted, *after], relative=0, mistakes=mistakes)
@@ -186,12 +186,13 @@ def _check_abort() -> None:
     overlap = _overlap()
     first, second = request_of([9], greedy(9)), request_of(PROMPT, greedy(5))
     overlap.scheduler.waiting.extend([first, second])
-    overlap.step()
+    found = [end - start for _, start, end in overlap.step() or []]
+    same(found, [1, 4], "for prompts of 1 and 4 tokens, the list of the returned chunks' lengths")
     first.finish_reason = "abort"
     first.tokens.pop()
     overlap.scheduler.remove(first)
     with case("two requests, of which the first is aborted while it is owed a token"):
-        same(overlap.owes_tokens, True, "owes_tokens")
+        same(overlap.owes_tokens, True, "after the abort, owes_tokens")
         _finish(overlap)
         same(first.tokens, [9], "the aborted request's list of tokens")
         require_answer(second, PROMPT, greedy(5))

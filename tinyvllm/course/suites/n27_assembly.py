@@ -125,8 +125,8 @@ def _check_sizes() -> None:
             same(scheduler.budget, 13, "the scheduler's token budget")
             same(scheduler.max_running, requests, "the most requests that run at once")
             for name, part in [("pool", scheduler.pool), ("cache", runner.cache)]:
-                found = part.num_blocks, part.block_size
-                same(found, (blocks, 4), f"the {name}'s (num_blocks, block_size)")
+                sizes = part.num_blocks, part.block_size
+                same(sizes, (blocks, 4), f"the {name}'s (num_blocks, block_size)")
             rows = len(runner.buffers.stream), len(runner.buffers.logits)
             same(rows, (13, requests), "the buffers' (rows for tokens, rows for logits)")
             # These inputs come out of the headroom, so they must not grow with the whole pool.

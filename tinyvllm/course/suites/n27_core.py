@@ -1,6 +1,7 @@
 """Notebook 27: the step loop, and admission control."""
 
 from typing import Any
+from unittest import mock
 
 from tinyvllm.course.comparing import case, refuses, require, same
 from tinyvllm.course.suites.checksum_model import (
@@ -42,8 +43,10 @@ def check_engine() -> None:
         for kind in (Runner, AheadRunner):
             with case(f"an engine with {kind.__name__} and {BLOCKS} KV blocks of {BLOCK_SIZE}"):
                 _check_one_request(kind)
+                _check_order(kind)
                 _check_crowd(kind)
                 _check_abort(kind)
+        _check_next_tokens()
         _check_limits()
         _check_seeds()
         _check_text()
@@ -101,6 +104,18 @@ def _check_one_request(kind: type[Runner]) -> None:
         require_answer(request, PROMPT, greedy(5), eos)
 
 
+def _check_order(kind: type[Runner]) -> None:
+    engine = _engine(kind)
+    requests = [_add(engine, [9] * length, greedy(2)) for length in (2, 1, 6)]
+    with case("prompts of 2, 1 and 6 tokens, added in that order, and a token budget of 7"):
+        waiting = [request.prompt_length for request in engine.scheduler.waiting]
+        advice = "The newest request is first in the queue. Serve them in the order of arrival."
+        same(waiting, [2, 1, 6], "the list of the waiting prompts' lengths", {advice: [6, 1, 2]})
+        found = [(requests.index(request), *span) for request, *span in engine.step() or []]
+        wanted = [(0, 0, 2), (1, 0, 1), (2, 0, 4)]
+        same(found, wanted, "the list of (request, start, end) that the first step returns")
+
+
 def _check_crowd(kind: type[Runner]) -> None:
     engine, work, requests = _engine(kind), crowd(), []
     with case(f"{len(work)} requests that arrive over time, and overfill the pool"):
@@ -139,6 +154,22 @@ def _check_abort(kind: type[Runner]) -> None:
             engine.abort(other)
             with case("a request that is aborted after it has finished"):
                 require_answer(other, [9], greedy(6))
+
+
+def _check_next_tokens() -> None:
+    engine = _engine()
+    request = _add(engine, PROMPT, greedy(2))
+
+    def next_tokens(*_: Any) -> list[int]:
+        advice = "Advance after the pass. Until then, those KV blocks have not been written."
+        same(request.computed, 0, "when the pass begins, request.computed", {advice: len(PROMPT)})
+        return [77]
+
+    with case("an engine whose next_tokens is overridden, as in appendix A, to choose 77"):
+        with mock.patch.object(engine, "next_tokens", next_tokens):
+            engine.step_in_turn()
+        advice = "The step did not get its token from next_tokens."
+        same(request.tokens[len(PROMPT) :], [77], "the answer", {advice: greedy_answer(PROMPT, 1)})
 
 
 def _check_limits() -> None:

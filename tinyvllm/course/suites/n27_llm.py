@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import itertools
 import shutil
 import tempfile
 from pathlib import Path
@@ -84,6 +85,7 @@ def _check_generate(llm: LLM) -> None:
     texts, counts = ["A prompt of several chunks", "x", None, "A prompt of"], [6, 1, 3, 9]
     ids = [[START, *ids_of(text)] if text else [30, 4, 77] for text in texts]
     prompts = [text or each for text, each in zip(texts, ids, strict=True)]
+    llm.engine.numbers = itertools.count(8)  # As text, the id "10" sorts before "9".
     with case("generate, with four prompts that finish out of order"):
         with contextlib.redirect_stderr(io.StringIO()) as shown:
             outputs = llm.generate(prompts, [greedy(count) for count in counts], use_tqdm=False)
@@ -109,6 +111,12 @@ def _check_generate(llm: LLM) -> None:
         lengths = [len(each.token_ids) for each in output.outputs]
         same(lengths, [2] * 5, "the list of the answers' lengths")
 
+    with case("generate, with three short prompts that can run at once, and max_tokens=2"):
+        with mock.patch.object(llm.engine, "step", wraps=llm.engine.step) as step:
+            llm.generate(["a", "b", "c"], greedy(2), use_tqdm=False)
+        advice = "The prompts were served one at a time. Add them all before the first step."
+        same(step.call_count, 2, "the number of steps", {advice: 6})
+
 
 def _check_interruptions(llm: LLM) -> None:
     with case("generate, with a third prompt that is too long"):
@@ -133,9 +141,9 @@ def _check_interruptions(llm: LLM) -> None:
 
 
 def _check_stream(llm: LLM) -> None:
-    prompt = "A stream of several chunks"
-    for params, count in [(greedy(7), 7), (None, 3)]:
-        with case(f"stream, for {count} tokens"):
+    # The first answer begins with a token of several letters, and the second with one of none.
+    for prompt, params, count in [("Say something", greedy(7), 7), ("Go on from here.", None, 3)]:
+        with case(f"stream, for {count} tokens after {prompt!r}"):
             # The engine's own request says what was chosen: a second run may differ at a near tie.
             stream = iter(llm.stream(prompt, params))
             pieces = [next(stream, "")]
@@ -179,8 +187,9 @@ def _check_chat(llm: LLM) -> None:
     require(shown.getvalue(), "chat has no progress bar, though use_tqdm is True by default.")
     with refuses("a conversation with no messages"):
         llm.chat([], use_tqdm=False)
+    strings: Any = ["Hi"]
     with refuses("a conversation that is a list of strings", TypeError):
-        llm.chat(["Hi"], use_tqdm=False)
+        llm.chat(strings, use_tqdm=False)
 
 
 def _check_loading() -> None:

@@ -92,6 +92,7 @@ def _follow(
         random = np.random.default_rng([vocab, length])
         raw = (offset + 2 * random.standard_normal((len(rows), vocab))).astype(np.float32)
         raw[:, [4, 9, 13, 0]] = offset + np.array([-2.5, 0.5, 3.0, -0.5])
+        raw[:, 1] = -1e4  # However unlikely a token is, only min-p may drop it.
         raw[:, -1] = raw.max(axis=1) + 1  # The largest is in the last, partial round of threads.
         raw[0, 19] = raw[0, -1]
         for request in requests:

@@ -113,7 +113,11 @@ def _check_answers(tokenizer: Tokenizer) -> None:
                 scores, token = requests[row].logprobs or [], tokens[row]
                 same(len(scores), step, f"after step {step}, the length of a request's logprobs")
                 _require_scores(scores[-1], logits[row], token, count)
-                same(scores[-1][token].decoded_token, PIECES[token].decode(), "decoded_token")
+                same(scores[-1][token].decoded_token, PIECES[token].decode(), "its decoded_token")
+    with case("score_answers, for one request with logprobs=0, which asks for its own token's"):
+        alone = _request(2, logprobs=0)
+        scoring.score_answers(to_device(logits[:1]), [alone], [7], tokenizer)
+        same([list(x) for x in alone.logprobs or []], [[7]], "the list of tokens that were scored")
     with case("score_answers, in a step where no request samples"):
         scoring.score_answers(empty((0, VOCAB), np.float32), [], [], tokenizer)
 
@@ -128,6 +132,7 @@ def _check_prompts(tokenizer: Tokenizer) -> None:
         each: random_bf16(len(each.tokens), config.hidden_size, scale=3)[0]
         for each in (plain, single, short, long)
     }
+    residuals[short] /= 1024  # So small that the norm's epsilon matters.
     steps = {
         "a whole prompt, after a request that wants no logprobs": [(plain, 0, 3), (short, 0, 4)],
         "a prompt of one token, and the first chunk of another": [(single, 0, 1), (long, 0, 3)],

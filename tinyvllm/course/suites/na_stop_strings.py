@@ -38,7 +38,7 @@ def check_stop_strings() -> None:
     for _ in range(300):
         pieces = draw.choices([b"a", b"b", b"ab", b"aab", b"bab", b"."], k=draw.randint(1, 7))
         lengths = draw.choices(range(1, 6), k=draw.randint(1, 3))
-        options = {
+        options: dict[str, Any] = {
             "stop": ["".join(draw.choices("ab", k=length)) for length in lengths],
             "min_tokens": draw.choice([0, 0, 1, 2, 3]),
             "include_stop_str_in_output": draw.random() < 0.3,
