@@ -6,7 +6,8 @@ import shutil
 import subprocess
 
 from tests.driving import ROOT, first_on_path, python
-from tinyvllm.course.layout import read_notebook
+from tinyvllm.course.cells import digest
+from tinyvllm.course.layout import read_notebook, write_notebook
 
 _SESSION = """
 import json, sys
@@ -20,6 +21,11 @@ for cell in ["%load_ext tinyvllm.course", *json.load(sys.stdin)]:
     results.append([result.success, output.stdout])
 print(json.dumps(results[1:]))
 """
+
+
+def code_cell(source):
+    cell = {"cell_type": "code", "id": digest(source), "metadata": {}, "source": source}
+    return cell | {"outputs": [], "execution_count": None}
 
 
 class Scratch:
@@ -69,6 +75,11 @@ class Scratch:
     def code(self, path):
         cells = read_notebook(self.root / path)["cells"]
         return [cell["source"] for cell in cells if cell["cell_type"] == "code"]
+
+    def save(self, path, change):
+        """Save a notebook with other cells, as an editor would. `change` makes them of the old."""
+        notebook = read_notebook(self.root / path)
+        write_notebook(self.root / path, notebook | {"cells": change(notebook["cells"])})
 
     def git(self, *arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from tests.driving import ROOT
-from tinyvllm.course import generation, measuring, sync
+from tinyvllm.course import generation, measuring, originals, sync
 from tinyvllm.course.layout import notebooks_in, read_notebook
 
 NOTEBOOKS = [
@@ -30,6 +30,11 @@ def prose_of(file):
 def test_the_package_is_what_the_notebooks_say():
     assert sync.promoted_files()
     assert sync.problems() == []
+
+
+def test_reset_would_restore_what_the_notebooks_say():
+    assert sorted(originals.original_pieces()) == sync.promoted_files()
+    assert originals.changed_files() == [], "Run `tinyvllm course sync --originals`"
 
 
 def test_the_exercises_are_in_step_with_the_solutions():

@@ -49,9 +49,9 @@ def test_answers_and_added_cells_survive_an_update(course):
     assert sources(course) == [each.replace("These go with", "These belong to") for each in before]
 
     course.edit(SOLUTIONS, "Every thread of the block brings", "Each thread brings")
-    assert any("yours is just below" in line for line in generation.update())
-    assert "Each thread brings" in sources(course)[3]
-    assert sources(course)[4:7] == before[3:6]
+    assert any("yours is just above" in line for line in generation.update())
+    assert sources(course)[3:6] == before[3:6]
+    assert "Each thread brings" in sources(course)[6]
     assert generation.outdated() == []
 
 
@@ -60,8 +60,10 @@ def test_an_answer_outlives_its_exercise(course):
     solution = read_notebook(course.root / SOLUTIONS)
     write_notebook(course.root / SOLUTIONS, solution | {"cells": solution["cells"][:2]})
     generation.update()
-    assert len(sources(course)) == 3
-    assert "my_layernorm" in sources(course)[2]
+    _, _, heading, answer, check = sources(course)
+    assert heading.startswith("## 3.")
+    assert "my_layernorm" in answer
+    assert check.startswith('exercises.check("transfer"')
 
 
 @pytest.mark.parametrize(

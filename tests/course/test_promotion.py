@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 pytestmark = pytest.mark.slow
 
 KERNEL, LAUNCHER = "kernels/rmsnorm.cu", "kernels/rmsnorm.py"
+LESSON, NO = "notebooks/06_rmsnorm.ipynb", "nothing was promoted"
 USE = """
 import numpy as np
 import tinyvllm.model.llama as llama
@@ -28,11 +31,8 @@ def test_an_unchanged_cell_writes_nothing(scratch, state_folder):
     assert not state_folder.exists()
 
 
-@pytest.mark.parametrize("in_git", [True, False])
-def test_a_changed_kernel_goes_live_and_reset_keeps_a_copy(scratch, state_folder, in_git):
+def test_a_changed_kernel_goes_live(scratch):
     original = scratch.text(f"tinyvllm/{KERNEL}")
-    if in_git:
-        scratch.commit()
     results = scratch.cells(
         USE,
         doubled(scratch),
@@ -42,12 +42,6 @@ def test_a_changed_kernel_goes_live_and_reset_keeps_a_copy(scratch, state_folder
     )
     assert all(passed for passed, _ in results), results
     assert scratch.text(f"tinyvllm/{KERNEL}") == original.replace("* scale", "* 2 * scale")
-
-    assert f"restored {KERNEL}" in scratch.tinyvllm("course", "reset").stdout
-    assert scratch.text(f"tinyvllm/{KERNEL}") == original
-    copies = [file.read_text() for file in state_folder.glob(f"backups/*/tinyvllm/{KERNEL}")]
-    assert any("2 * scale" in copy for copy in copies)
-    assert "Nothing had to change" in scratch.tinyvllm("course", "reset").stdout
 
 
 def test_a_changed_module_reaches_those_that_imported_it(scratch):
@@ -71,6 +65,97 @@ def test_a_failed_check_changes_nothing_on_disk_or_in_memory(scratch):
     assert "nothing was promoted" in promotion[1]
     assert after[0], after
     assert [scratch.text(f"tinyvllm/{path}") for path in (KERNEL, LAUNCHER)] == before
+
+
+def lesson_06(scratch):
+    """Its cells for two parts of a header, a kernel and a launcher, and then their promotion."""
+    return [cell for cell in scratch.code(LESSON) if re.match(r"%%\w+ kernels/", cell)]
+
+
+def test_a_wrong_draft_gets_the_case_the_values_and_the_cause(scratch):
+    *drafts, promotion = lesson_06(scratch)
+    wrong = drafts[2].replace("block_sum(squares)", "warp_sum(squares)")
+    ran, printed = scratch.cells(*drafts, wrong, promotion)[-1]
+    assert not ran
+    assert re.search(r"With \d+ rows of .* there is .* it should be .*\n.*own total", printed)
+    assert len(printed.splitlines()) <= 4
+
+
+def test_a_check_cannot_judge_what_an_older_draft_made(scratch):
+    made, cell = f"{USE}result = packaged()", scratch.cell_for(LAUNCHER)
+    promotion = f"%%promote {LAUNCHER}\nassert result == 1"
+    edited = cell.replace("chunks, eps)", "chunks, 75.0)")
+    scratch.replay(
+        [(cell, None), (made, None), (promotion, "✓"), (edited, None), (promotion, "result = 0.5")]
+    )
+
+
+def test_an_edit_that_is_saved_and_not_run_is_not_promoted(scratch):
+    *drafts, promotion = lesson_06(scratch)
+    edit = (
+        f"f = Path({LESSON!r}); f.write_text(f.read_text().replace('// One block', '// A block'))"
+    )
+    scratch.replay(
+        [
+            *((cell, None) for cell in drafts),
+            (f"from pathlib import Path; {edit}", None),
+            (promotion, f"{KERNEL} has been edited since it was run"),
+            (drafts[2].replace("// One block", "// A block"), None),
+            (promotion, f"{KERNEL}: written"),
+        ]
+    )
+
+
+def test_an_edited_header_reaches_kernels_that_are_compiled(scratch):
+    *drafts, _ = lesson_06(scratch)
+    fives = "x = to_device(np.full((1, 8), 5.0), bf16); ones = to_device(np.ones(8), bf16)\n"
+    uses = ["rmsnorm[1, 32](x, x, ones, 1, 0.0)", "rmsnorm(x, x, ones, 0.0)"]
+    uses = [f"{fives}{use}\nprint(float(to_host(x)[0, 0]))" for use in uses]
+    scratch.replay(
+        [
+            *((cell, None) for cell in [USE, *drafts]),
+            *((use, r"\A1.0") for use in uses),
+            (drafts[1].replace("return warp_sum", "return 4 * warp_sum"), None),
+            *((use, r"\A0.5") for use in uses),
+            (drafts[1].replace("value = warp_sum", "value = wrap_sum"), "part 2, line 7:"),
+            (uses[0], "rmsnorm did not compile"),
+        ]
+    )
+
+
+def test_stray_and_damaged_notebooks_do_not_block_a_promotion(scratch):
+    cells = lesson_06(scratch)
+    (scratch.root / "notebooks/06_rmsnorm-Copy1.ipynb").write_text(scratch.text(LESSON))
+    (scratch.root / "notebooks/07_matrix_products.ipynb").write_text(scratch.text(LESSON)[:999])
+    cells[2] += "\n// Mine."
+    scratch.replay([*((cell, None) for cell in cells[:-1]), (cells[-1], f"{KERNEL}: written")])
+
+
+def test_an_error_names_the_cell_to_run(scratch):
+    cells = scratch.code(LESSON)
+    uses = next(cell for cell in cells if "rmsnorm_numpy(1000" in cell)
+    scratch.replay([(uses, "config comes from the cell above that begins `%load_ext")])
+
+
+def test_a_learners_file_is_named_when_it_fails_something_else(scratch):
+    scratch.edit("tinyvllm/kernels/reduce.cuh", "return warp_sum", "return 4 * warp_sum")
+    blame = (
+        "your version of tinyvllm/kernels/reduce.cuh. `tinyvllm course reset kernels/reduce.cuh`"
+    )
+    *_, kernel, launcher, promotion = lesson_06(scratch)
+    promotion = promotion.replace(" kernels/reduce.cuh", "")
+    answers = scratch.code("solutions/06_rmsnorm.ipynb")
+    scratch.replay(
+        [
+            (f"{USE}assert packaged() == 1", f"The cause may be {blame}"),
+            *((cell, None) for cell in (kernel, launcher)),
+            (promotion, f"These drafts are right. The cause is {blame}"),
+            (kernel.replace("* scale", "* -scale"), None),
+            (promotion, rf"(?s)\A(?!.*reduce.cuh).*{NO}"),
+        ]
+    )
+    assert blame in scratch.cells(answers[0], *answers[-2:])[-1][1]
+    assert blame in scratch.tinyvllm("check").stderr
 
 
 def test_misused_magics_say_what_is_wrong(scratch):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tinyvllm.device import CompileError, Kernel, Module
+from tinyvllm.device import CompileError, Kernel, Module, current
 from tinyvllm.device.source import blank_comments
 
 UNFILLED = "YOUR_CODE_HERE"
@@ -26,12 +26,12 @@ class CellKernel:
     @property
     def kernel(self) -> Kernel:
         try:
-            kernels = self.build().kernels
+            current().prepare(module := self.build())
         except CompileError as error:
             raise CompileError(f"{self.name} did not compile:\n{error}") from None
-        if self.name not in kernels:
+        if self.name not in module.kernels:
             raise CompileError(f"Its cell no longer has a kernel named {self.name}.")
-        return kernels[self.name]
+        return module.kernels[self.name]
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
         return self.kernel[configuration]

@@ -52,6 +52,7 @@ class CourseMagics(Magics):
         self.workspace.pair_launchers()
         if result and (error := result.error_before_exec or result.error_in_exec):
             # It tells the JupyterLab extension that errors are being explained from here.
+            assert self.sheet.shell.payload_manager is not None
             self.sheet.shell.payload_manager.write_payload({"source": "tinyvllm"})
             source = result.info.raw_cell if result.info else ""
             if advice := advice_on(error, source or "", self.sheet):

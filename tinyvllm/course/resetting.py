@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tinyvllm.course.cells import Piece, claim_of, digest, magic_of
 from tinyvllm.course.layout import CourseError, Notebook, back_up, read_notebook, write_notebook
+from tinyvllm.course.notebook.steps import names_made, names_needed
 from tinyvllm.course.originals import original_pieces
 from tinyvllm.course.sync import write_package
 
@@ -51,14 +52,24 @@ def _restore(piece: Piece, notebook: Notebook) -> bool:
         found = found or [cell for cell in unclaimed if piece.openings[part] in cell["source"]]
         if not found:
             found = [{"cell_type": "code", "id": digest(source), "metadata": {}, "source": ""}]
-            cells.insert(_promotion_of(piece.path, cells), found[0])
+            cells.insert(_first_use(source, piece.path, part, cells), found[0])
         if digest(found[0]["source"]) != digest(source):
             found[0] |= {"source": source, "outputs": [], "execution_count": None}
             is_changed = True
     return is_changed
 
 
-def _promotion_of(path: str, cells: list[Notebook]) -> int:
-    magics = (magic_of(cell["source"]) for cell in cells)
-    found = (i for i, (magic, line, _) in enumerate(magics) if magic == "promote" and path in line)
-    return next(found, len(cells))
+def _first_use(source: str, path: str, part: int, cells: list[Notebook]) -> int:
+    """Where a deleted cell must go, for the notebook to run from top to bottom."""
+    code = {i: cell["source"] for i, cell in enumerate(cells) if cell["cell_type"] == "code"}
+    start = max(
+        (i + 1 for i, text in code.items() if claim_of(text) == (path, part - 1)), default=0
+    )
+    missing = names_made(source)
+    for index, text in code.items():
+        magic, line, _ = magic_of(text)
+        is_promotion = magic == "promote" and path in line
+        if index >= start and (is_promotion or names_needed(text) & missing):
+            return index
+        missing -= names_made(text) - {path}
+    return len(cells)
