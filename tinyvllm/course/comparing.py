@@ -1,6 +1,7 @@
 """Compares a result with the right one, and says where and why they differ."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ class Mistake(Explained, AssertionError):
 
 
 def poisoned(shape: Shape, dtype: DTypeLike = bf16) -> Array:
-    """A device array with every bit set: NaN, or -1. No arithmetic yields this very NaN."""
+    """A device array with every bit set: NaN, or -1."""
     ones = np.full(shape, -1, f"i{np.dtype(dtype).itemsize}")
     return to_device(ones.view(dtype))
 
@@ -64,9 +65,10 @@ def compare(
         return
     poison = (raw.view(f"i{raw.itemsize}") == -1) & np.isnan(values)
     if poison.any():
-        raise Mistake(
-            f"{opening}{_tally(poison)} never written, first at {_first(poison)}. {unwritten}"
-        )
+        story = f"{opening}{_tally(poison)} never written, first at {_first(poison)}. {unwritten}"
+        if raw.dtype != bf16:  # Rounding to bf16 changes a NaN's bits, and arithmetic may not.
+            story = f"{story.strip()}\nA value computed from unwritten memory looks the same."
+        raise Mistake(story)
     at = tuple(_first(wrong))
     place = f"{_tally(wrong)} wrong. At {list(at)} there is" if at else "the result is"
     digits = 6 if at else 11
@@ -95,7 +97,7 @@ def same(found: Any, wanted: Any, what: str, mistakes: Mapping[str, Any] | None 
     if found == wanted:
         return
     advice = [text for text, result in (mistakes or {}).items() if found == result]
-    story = f"{what[:1].upper()}{what[1:]} is {found!r:.300}, and it should be {wanted!r:.300}."
+    story = f"{_opening(what)} is {found!r:.300}, and it should be {wanted!r:.300}."
     raise Mistake("\n".join([story, *advice[:1]]))
 
 
@@ -119,7 +121,7 @@ def refuses(what: str, *kinds: type[Exception]) -> Iterator[None]:
         if isinstance(error, CompileError):  # It is a ValueError, but not about the input.
             raise
     else:
-        raise Mistake(f"{what[:1].upper()}{what[1:]} was accepted, and should raise an error.")
+        raise Mistake(f"{_opening(what)} was accepted, and should raise an error.")
 
 
 @contextlib.contextmanager
@@ -131,6 +133,11 @@ def must_fail(kind: type[Exception]) -> Iterator[None]:
         print(f"{type(error).__name__}: {error}")
     else:
         raise Mistake(f"This was meant to raise {kind.__name__}, and it did not.")
+
+
+def _opening(words: str) -> str:
+    """With a capital, unless the first word is code."""
+    return words if re.match(r"\w*[_.(\[]", words) else words[:1].upper() + words[1:]
 
 
 def _tally(mask: HostArray) -> str:

@@ -14,7 +14,7 @@ EXERCISES = [
     ("return ended", "return [x for x in owed if x.finished]", "in this call"),
     ("upload(x, np.array(numbers, np.float32))", "", "still reads the array"),
     ("scale_from[1, 4](out, x, factors)", "scale_by[1, 4](out, x, 1)", "kept the factor"),
-    ("upload(factors, np.array([factor], np.float32))", "", "never filled"),
+    ("upload(factors, np.array([factor], np.float32))", "", "computed from unwritten"),
     ("        replay()", "        scale_from[1, 4](out, x, factors)", "did not replay"),
     ("        replay()", "        capture(lambda: scale_by[1, 4](out, x, factor))()", "captured 4"),
     ("return to_host(out)", "return factor * np.array(numbers)", "without the replay"),

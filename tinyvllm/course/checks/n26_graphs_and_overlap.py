@@ -92,8 +92,7 @@ def check_graph(make_step: Callable[..., Callable[[list[float], float], Any]]) -
                 "The graph has kept the factor that it was captured with.": np.array(numbers),
             }
             wanted, what = factor * np.array(numbers), f"{numbers} and {factor}"
-            unwritten = "Or they were computed from an array that was never filled."
-            compare(found, wanted, what, mistakes=mistakes, unwritten=unwritten)
+            compare(found, wanted, what, mistakes=mistakes)
         require(
             len(captures) == 1, f"The numbers are right, but it captured {len(captures)} times."
         )
