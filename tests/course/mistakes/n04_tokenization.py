@@ -11,7 +11,8 @@ EXERCISES = [
     ("range(len(text))", "reversed(range(len(text)))", "longest ending"),
     (
         'pieces.append(held.decode())\n            held = b""',
-        'pieces.append(held.decode(errors="ignore"))\n            held = b"" if pieces[-1] else held',
+        'pieces.append(held.decode(errors="ignore"))\n'
+        '            held = b"" if pieces[-1] else held',
         "Bytes were dropped",
     ),
     ('pieces.append("")', "pass", "one piece for each token"),
@@ -51,12 +52,14 @@ PROMOTIONS = [
         '""',
         "an answer that ends inside",
     ),
-    ("engine/detokenizer.py", "next(whole, endings[0])", "[]", "drops the space"),
+    ("engine/detokenizer.py", "next(whole, endings[0])", "[]", "prompt that ends inside"),
+    ("engine/detokenizer.py", "range(4, 8)", "range(1, 5)", "special token ends the prompt"),
 ]
 
 ALSO_RIGHT = [
     (
         "    return pieces",
-        '    import codecs\n    return list(map(codecs.getincrementaldecoder("utf-8")().decode, tokens))',
+        "    import codecs\n"
+        '    return list(map(codecs.getincrementaldecoder("utf-8")().decode, tokens))',
     ),
 ]

@@ -1,6 +1,7 @@
 """Notebook 05."""
 
 INTERLEAVED = "chunk = threadIdx.x; chunk < chunks; chunk += blockDim.x"
+EVERY_CHUNK = "chunk = 0; chunk < chunks; ++chunk"
 SLICES = (
     "share = (chunks + blockDim.x - 1) / blockDim.x, chunk = threadIdx.x * share; "
     "chunk < chunks && chunk < (threadIdx.x + 1) * share; ++chunk"
@@ -18,6 +19,7 @@ EXERCISES = [
     ("place = positions[token]", "place = token", "positions[token]"),
     (" + other.at[i]", "", "has not been added"),
     (INTERLEAVED, SLICES, "Neighbouring threads"),
+    (INTERLEAVED, EVERY_CHUNK, "write the same element"),
     (INTERLEAVED + ") {", SLICES + ") {", "Neighbouring threads"),
     ("out[token * chunks + chunk] = table", "out[chunk] = table", "Only the first row"),
     ("out[token * chunks + chunk] = table", "out[chunk] = table", "!your loop"),
@@ -29,6 +31,7 @@ EXERCISES = [
 PROMOTIONS = [
     ("kernels/embedding.cu", INTERLEAVED, SLICES, "Neighbouring threads"),
     ("kernels/embedding.cu", "chunk += blockDim.x", "chunk += chunks", "end of the row"),
+    ("kernels/embedding.cu", INTERLEAVED, EVERY_CHUNK, "write the same element"),
     ("kernels/bf16x8.cuh", "alignas(16) ", "", "alignment"),
     (
         "kernels/rows.py",

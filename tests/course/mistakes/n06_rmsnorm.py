@@ -32,6 +32,8 @@ EXERCISES = [
     ("values = x[row + chunk];", "values = x[chunk];", "first row's sum"),
     ("chunks) + eps", "chunks) + 1e-5f", "eps is a parameter"),
     ('#include "bf16x8.cuh"', '#include "bf16x8.cuh"\n#include "reduce.cuh"', "without reduce.cuh"),
+    ("/ width + eps", "/ width + 1e-5f", "eps is a parameter"),
+    ("/ width + eps", "/ (width - 1) + eps", "wrong"),
 ]
 
 PROMOTIONS = [
@@ -60,7 +62,8 @@ PROMOTIONS = [
     ),
     ("kernels/reduce.cuh", "__shfl_xor_sync", "__shfl_down_sync", "warp_sum called by"),
     ("kernels/reduce.cuh", "value;\n    __syncthreads();", "value;", "a race"),
-    ("kernels/rmsnorm.py", "threads_for(chunks)", "32 * ((chunks + 31) // 32)", "at most 1,024"),
+    ("kernels/rmsnorm.py", "threads_for(chunks)", "32 * ((chunks + 31) // 32)", "1 to 1,024"),
+    ("kernels/rmsnorm.cu", "chunks) + eps", "chunks) + 1e-5f", "eps is a parameter"),
 ]
 
 ALSO_RIGHT = [
@@ -68,7 +71,8 @@ ALSO_RIGHT = [
     ("rsqrtf(sum_over_block", "1.0f / sqrtf(sum_over_block"),
     (
         "for (int warp = 0; warp < blockDim.x / 32; ++warp) total += warp_totals[warp];",
-        "if (threadIdx.x % 32 < blockDim.x / 32) total = warp_totals[threadIdx.x % 32];\nfor (int d = 1; d < 32; d *= 2) total += __shfl_xor_sync(0xffffffff, total, d);",
+        "if (threadIdx.x % 32 < blockDim.x / 32) total = warp_totals[threadIdx.x % 32];\n"
+        "for (int d = 1; d < 32; d *= 2) total += __shfl_xor_sync(0xffffffff, total, d);",
     ),
     (
         "int half = 512; half > 0; half /= 2) {\n        if (thread < half &&",

@@ -46,6 +46,9 @@ PROMOTIONS = [
     ),
     ("kernels/rope.cu", "token * heads + head", "token * rotated + head", "5 of 7 heads"),
     ("kernels/rope.cu", "positions[token]", "(positions[0] + token)", "[7, 0, 301]"),
+    ("kernels/rope.cu", "positions[token]", "0", "positions [0, 1, 2]"),
+    ("kernels/rope.cu", "positions[token]", "(short)positions[token]", "70001"),
+    ("kernels/rope.cu", "cosine = cosf(angle)", "cosine = bf16(cosf(angle))", "wrong"),
 ]
 
 ALSO_RIGHT = [

@@ -20,6 +20,9 @@ EXERCISES = [
     ("scores[(head * queries + query) * keys + key]", "scores[key]", "!more keys than threads"),
     ("scores - scores.max(axis=1, keepdims=True)", "scores", "scores in the thousands"),
     ("same_text & np.tri(len(text), dtype=bool)", "same_text * np.tri(len(text))", "dtype"),
+    ("head / (heads / kv_heads)", "0", "used KV head 0"),
+    ("head / (heads / kv_heads)", "head / 3", "!number of groups"),
+    ("key += blockDim.x", "key += 32", "write the same element"),
 ]
 
 PROMOTIONS = [
@@ -63,6 +66,13 @@ PROMOTIONS = [
         "key <= query; key += blockDim.x",
         "7 keys",
     ),
+    (
+        "kernels/attention.cu",
+        "key = threadIdx.x; key < keys; key += blockDim.x",
+        "key = 0; key < keys; ++key",
+        "Share it out",
+    ),
+    ("kernels/attention.cu", "rsqrtf(head_dim)", "0.125f", "KV heads of 128"),
 ]
 
 ALSO_RIGHT = [

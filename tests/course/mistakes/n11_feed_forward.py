@@ -20,7 +20,9 @@ EXERCISES = [
     ("out[token * chunks + chunk] = result", "out[chunk] = result", "!blockIdx.y"),
     ("gate_up + token * 2 * chunks", "gate_up", "first token's result"),
     ("norm, eps)", "norm, 1e-5)", "eps = 9"),
-    ("(8 * chunks) + eps", "(8 * chunks) + 1e-5f", "eps = 0.25"),
+    ("(8 * chunks) + eps", "(8 * chunks) + 1e-5f", "eps is a parameter"),
+    ("float squares = 0.0f;", "bf16 squares(0.0f);", "seven small ones"),
+    ("block_sum(squares)", "warp_sum(squares)", "96 threads"),
 ]
 
 PROMOTIONS = [
@@ -42,6 +44,7 @@ ALSO_RIGHT = [
     ("squares += sum.at[i] * sum.at[i]", "squares += powf(sum.at[i], 2)"),
     (
         "rmsnorm(scratch, stream, norm, eps)\n    linear(gate_up, scratch,",
-        "normed = empty(stream.shape)\n    rmsnorm(normed, stream, norm, eps)\n    linear(gate_up, normed,",
+        "normed = empty(stream.shape)\n"
+        "    rmsnorm(normed, stream, norm, eps)\n    linear(gate_up, normed,",
     ),
 ]

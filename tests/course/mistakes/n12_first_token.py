@@ -32,6 +32,7 @@ EXERCISES = [
         "zero below",
     ),
     (f"threadIdx.x; {LARGEST}", "0; i < vocab; ++i) largest", "Share it out"),
+    ("if (threadIdx.x == 0) out[blockIdx.x] = winner;", "", "!Only out[0]"),
 ]
 
 PROMOTIONS = [
@@ -51,6 +52,13 @@ PROMOTIONS = [
     ("model/llama.py", "final_norm, self.config.rms_norm_eps", "final_norm, 1e-5", "logits"),
     ("model/llama.py", "mlp_norm, self.config.rms_norm_eps", "mlp_norm, 1e-5", "layer 1"),
     ("model/llama.py", "a.last, self.weights.head", "a.last, self.weights.embedding", "logits"),
+    ("kernels/argmax.cu", "int best_token", "short best_token", "16 bits"),
+    (
+        "model/weights.py",
+        "to_bf16(checkpoint[name])",
+        "(checkpoint[name].astype('f4').view('u4') >> 16).astype('u2').view(stacked.dtype)",
+        "saved in float32",
+    ),
 ]
 
 ALSO_RIGHT = [

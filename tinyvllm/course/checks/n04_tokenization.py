@@ -21,7 +21,7 @@ def check_encode(encode: Callable[[str, Merges], list[str]]) -> None:
         for left, right in merges:
             spaced = re.sub(rf"\b{left} {right}\b", left + right, spaced)
         wrong = {advice: result.split() for advice, result in mistakes.items()}
-        same(encode(word, list(merges)), spaced.split(), f"encode({word!r}, {merges})", wrong)
+        same(encode(word, list(merges)), spaced.split(), f"`encode({word!r}, {merges})`", wrong)
 
     attempt("cat", [], {"With no merges, each letter is a token.": "cat"})
     attempt("cats", [("a", "t")], {})
@@ -78,7 +78,7 @@ def check_showable(showable: Callable[[str, str], str]) -> None:
     def attempt(text: str, stop: str, mistakes: dict[str, str]) -> None:
         futures = [text + stop[begun:] for begun in range(len(stop) + 1)]
         safe = min(future.index(stop) for future in futures if stop in future)
-        same(showable(text, stop), text[:safe], f"showable({text!r}, {stop!r})", mistakes)
+        same(showable(text, stop), text[:safe], f"`showable({text!r}, {stop!r})`", mistakes)
 
     fox = "own fox"
     attempt("The quick", fox, {"Nothing here could begin the stop string.": "The"})

@@ -45,7 +45,7 @@ def check_embedding() -> None:
     for width in (256, 576, 8, 16424):  # The last takes 1,024 threads two rounds and a bit.
         with traced() as trace:
             compare_embedding(width)
-    require_shared_out(trace, most_bytes=48)
+        require_shared_out(trace, most_bytes=48)
     require_wide(trace)
     require_interleaved(trace)
 

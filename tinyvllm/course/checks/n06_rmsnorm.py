@@ -22,6 +22,7 @@ from tinyvllm.kernels.rows import threads_for
 EPS = 1e-5
 # Each small square is less than half of bf16's last place at 1, so a bf16 sum drops them all.
 LOPSIDED = np.tile([1.0] + [31 / 512] * 7, (1, 64))
+FIXED_EPS = "eps is a parameter. Use the value that is passed in."
 TAIL = "Does your loop go on until the end of the row, even if that is longer than the block?"
 
 
@@ -86,8 +87,8 @@ def compare_rmsnorm(x: HostArray, case: str, eps: float = EPS) -> None:
         ),
         "That is the root of the sum. Divide by the row's width first.": given(total, 1),
         "You divided by the number of chunks, and each holds eight.": given(total, width // 8),
+        FIXED_EPS: given(total, eps=EPS),
         "eps is missing from under the root.": given(total, eps=0),
-        "eps is a parameter. Use the value that is passed in.": given(total, eps=EPS),
         "Every row is scaled by the first row's sum. Add `row` to the index of each load.": given(
             total[:1]
         ),
@@ -106,27 +107,33 @@ def compare_rmsnorm(x: HostArray, case: str, eps: float = EPS) -> None:
 
 
 def check_layernorm(layernorm: Kernel) -> None:
-    for tokens, width, threads, spread in [(3, 64, 64, 1), (2, 777, 96, 1), (2, 5, 32, 0.002)]:
+    for tokens, width, threads, spread, eps in [
+        (3, 64, 64, 1, EPS),
+        (2, 777, 96, 1, EPS),
+        (2, 5, 32, 0.002, EPS),
+        (2, 40, 32, 1, 0.5),
+    ]:
         x = (spread * (random_bf16(tokens, width)[0] + 3)).astype(bf16).astype(np.float64)
         (weight, gains), (bias, offsets) = random_bf16(width, seed=1), random_bf16(width, seed=2)
         out = poisoned(x.shape)
         with traced() as trace:
-            layernorm[tokens, threads](out, to_device(x, bf16), gains, offsets, width, EPS)
+            layernorm[tokens, threads](out, to_device(x, bf16), gains, offsets, width, eps)
 
         centred = x - x.mean(axis=1, keepdims=True)
         variance, raw = x.var(axis=1, keepdims=True), np.mean(x * x, axis=1, keepdims=True)
-        scaled = centred / np.sqrt(variance + EPS) * weight
+        scaled = centred / np.sqrt(variance + eps) * weight
         mistakes = {
             "The bias has not been added.": scaled,
             "The squares must be those of x less its mean, not of x itself.": (
-                centred / np.sqrt(raw + EPS) * weight + bias
+                centred / np.sqrt(raw + eps) * weight + bias
             ),
             "The mean has not been taken off the values that you write.": (
-                x / np.sqrt(variance + EPS) * weight + bias
+                x / np.sqrt(variance + eps) * weight + bias
             ),
+            FIXED_EPS: centred / np.sqrt(variance + EPS) * weight + bias,
             "eps is missing from under the root.": centred / np.sqrt(variance) * weight + bias,
         }
-        case = f"{tokens} rows of {width} and {threads} threads"
+        case = f"{tokens} rows of {width}, {threads} threads and eps = {eps:g}"
         compare(
             out, scaled + bias, case, absolute=1e-4, mistakes=mistakes, unwritten=why_unwritten(out)
         )

@@ -7,7 +7,7 @@ import numpy as np
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import compare, random_bf16, require
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.device import HostArray, to_device
+from tinyvllm.device import HostArray, bf16, to_device
 from tinyvllm.kernels.rope import rope
 
 
@@ -25,13 +25,14 @@ def _rotate_neighbours(x: HostArray, angles: HostArray) -> HostArray:
 
 
 def check_rope() -> None:
-    # Neither 301 nor 5009 is a bf16, and a block has room for four heads.
+    # 301 is not a bf16, 70,001 does not fit in 16 bits, and a block has room for four heads.
     for positions, heads, rotated, head_dim in [
         ([0, 1, 2], 4, 4, 64),
         ([7, 0, 301], 4, 4, 64),
         ([5, 9], 7, 5, 128),
         ([3], 3, 2, 64),
         ([5009, 12, 12, 501, 1], 11, 9, 64),
+        ([70_001], 2, 1, 64),
     ]:
         frequencies = _frequencies(head_dim)
         x, on_device = random_bf16(len(positions), heads, head_dim)
@@ -40,7 +41,8 @@ def check_rope() -> None:
         angles = np.outer(np.array(positions, np.float32), frequencies).astype(np.float64)
         turned = oracle.rotate(x, angles)
         (new_first, _), (_, second) = np.split(turned, 2, axis=-1), np.split(x, 2, axis=-1)
-        late_second = new_first * np.sin(angles)[:, None] + second * np.cos(angles)[:, None]
+        stored = new_first.astype(bf16).astype(np.float64)
+        late_second = stored * np.sin(angles)[:, None] + second * np.cos(angles)[:, None]
         in_batch = np.outer(np.arange(len(positions)), frequencies)
         versions = {
             "That is the other pairing, of neighbours. Pair p with p + head_dim / 2.": (
@@ -60,7 +62,8 @@ def check_rope() -> None:
         mistakes = {advice: np.where(applies, each, x) for advice, each in versions.items()}
         mistakes["Heads from `rotated` on are values, and must be left alone."] = turned
         case = f"positions {positions} and {rotated} of {heads} heads to rotate"
-        compare(on_device, np.where(applies, turned, x), case, absolute=6e-3, mistakes=mistakes)
+        leeway = 2e-5 + 1.2e-6 * max(positions)  # A float32 angle's error grows with its size.
+        compare(on_device, np.where(applies, turned, x), case, absolute=leeway, mistakes=mistakes)
 
 
 def check_conversion(to_halves: Callable[[HostArray, int], HostArray]) -> None:

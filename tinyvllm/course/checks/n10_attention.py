@@ -1,38 +1,38 @@
 """Notebook 10: attention and GQA."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.habits import require_few_reads, why_unwritten
+from tinyvllm.course.habits import require_few_reads, require_shared_out, why_unwritten
 from tinyvllm.device import HostArray, Kernel, traced
 
 UNSCALED = "The scores have not been divided by the root of head_dim."
 # Queries, keys, heads, KV heads and head_dim. With 9 heads and 3 KV heads, the size of a group is
 # also the number of groups, so a real model's shape would hide the use of one for the other.
-SHAPES = [(3, 3, 2, 2, 64), (4, 7, 6, 3, 64), (3, 5, 8, 2, 64), (2, 45, 3, 1, 128)]
+SHAPES = [(3, 3, 10, 5, 64), (4, 7, 2, 2, 64), (3, 5, 8, 2, 64), (2, 45, 3, 1, 128)]
 
 
 def wrong_groups(heads: int, kv_heads: int) -> dict[str, HostArray]:
     """The KV head that each usual mistake gives each query head, under the advice for it."""
     head = np.arange(heads)
     choices = {
+        "Every query head has used KV head 0.": 0 * head,  # First: the others may come to this.
         "KV heads are dealt out in turn, with %. Divide the head by the size of a group instead.": (
             head % kv_heads
         ),
         "The head is divided by the number of groups. A group has heads / kv_heads members.": (
             head // kv_heads
         ),
-        "Every query head has used KV head 0.": 0 * head,
     }
     return {advice: chosen for advice, chosen in choices.items() if chosen.max() < kv_heads}
 
 
-def check_scores(attention_scores: Kernel) -> None:
-    for queries, keys, heads, kv_heads, head_dim in [*SHAPES, (1, 203, 2, 1, 24)]:
+def check_scores(attention_scores: Kernel, shapes: Sequence[tuple[int, ...]] = SHAPES) -> None:
+    for queries, keys, heads, kv_heads, head_dim in [*shapes, (1, 203, 2, 1, 24)]:
         q, on_device = random_bf16(queries, heads, head_dim)
         k, offered = random_bf16(keys, kv_heads, head_dim, seed=1)
         scores, threads = poisoned((heads, queries, keys), np.float32), 32 if keys < 64 else 64
@@ -55,6 +55,7 @@ def check_scores(attention_scores: Kernel) -> None:
         advice = why_unwritten(scores, "There can be more keys than threads.")
         compare(scores, wanted, case, relative=1e-4, mistakes=mistakes, unwritten=advice)
     require_few_reads(trace, most_bytes=offered.nbytes // 4)
+    require_shared_out(trace, most_bytes=4 * keys)
 
 
 def _random_qkv(tokens: int, heads: int, kv_heads: int, head_dim: int) -> list[HostArray]:
@@ -65,7 +66,8 @@ def _random_qkv(tokens: int, heads: int, kv_heads: int, head_dim: int) -> list[H
 
 
 def check_attention(attend: Callable[[HostArray, HostArray, HostArray], HostArray]) -> None:
-    for _, tokens, heads, kv_heads, head_dim in SHAPES:
+    # Groups of one head come first, so that a wrong scale shows by itself.
+    for _, tokens, heads, kv_heads, head_dim in sorted(SHAPES, key=lambda x: x[2] // x[3]):
         q, k, v = _random_qkv(tokens, heads, kv_heads, head_dim)
         mistakes = {
             UNSCALED: oracle.attention(q * head_dim**0.5, k, v),

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from tinyvllm.course import oracle
+from tinyvllm.course.checks.n06_rmsnorm import EPS, FIXED_EPS, LOPSIDED
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.habits import require_few_reads, require_shared_out, why_unwritten, written
-from tinyvllm.device import Array, HostArray, Kernel, bf16, to_host, traced
+from tinyvllm.device import Array, HostArray, Kernel, bf16, to_device, to_host, traced
 from tinyvllm.kernels.silu_gate import silu_gate
 
-EPS = 1e-5
 SHORT_ROWS = (
     "Every row stops at the same place. The blocks along y must cover it between them, and "
     "blockIdx.y says which part a block has."
@@ -104,12 +104,18 @@ def check_add_rmsnorm(add_rmsnorm: Kernel) -> None:
         stale = total / np.sqrt(np.mean(x * x, axis=1, keepdims=True) + eps) * weight
         mistakes = {
             "The squares are those of the stream before the update was added.": stale,
+            FIXED_EPS: oracle.rmsnorm(total, weight, EPS),
             "eps is missing from under the root.": oracle.rmsnorm(total, weight, 0),
             "Each chunk holds eight numbers.": oracle.rmsnorm(total, weight, eps) / 8**0.5,
         }
         wanted = oracle.rmsnorm(total, weight, eps)
         compare(out, wanted, case, relative=2**-7, mistakes=mistakes, unwritten=why_unwritten(out))
     require_few_reads(trace, most_bytes=width // 2)
+
+    (weight, gains), out = random_bf16(LOPSIDED.size), poisoned(LOPSIDED.shape)
+    stream, update = (to_device(LOPSIDED / 2, bf16) for _ in range(2))
+    add_rmsnorm[1, 32](out, stream, update, gains, LOPSIDED.size // 8, EPS)
+    compare(out, oracle.rmsnorm(LOPSIDED, weight, EPS), "one large value among seven small ones")
 
 
 EXERCISES = {

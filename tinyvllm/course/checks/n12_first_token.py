@@ -96,6 +96,7 @@ def compare_argmax(logits: HostArray, what: str) -> None:
     with case(f"{rows} rows of {what}"):
         argmax(out, to_device(logits))
 
+    found = to_host(out).tolist()
     scores, threads = np.where(np.isnan(logits), -np.inf, logits), threads_for(vocab)
     wanted, tokens = scores.argmax(axis=1), np.arange(vocab)
     ties = [np.flatnonzero(row == row.max()) for row in scores]
@@ -104,8 +105,7 @@ def compare_argmax(logits: HostArray, what: str) -> None:
         return np.asarray(np.where(seen, scores, -np.inf).argmax(axis=1))
 
     mistakes = {
-        "Only out[0] has been written. Each block has its own row.": [wanted[0]]
-        + [-1] * (rows - 1),
+        "Only out[0] has been written. Each block has its own row.": found[:1] + [-1] * (rows - 1),
         FIRST_ROW: [wanted[0]] * rows,
         LAST_ROUND: among(tokens < vocab // threads * threads),
         ONE_ROUND: among(tokens < threads),
@@ -115,12 +115,12 @@ def compare_argmax(logits: HostArray, what: str) -> None:
         ],
         "Of the logits that tie, the last has won. The first must.": [row[-1] for row in ties],
     }
-    if not np.isfinite(scores).any():
+    if not np.isfinite(scores).any() or -1 in found[:1]:
         mistakes = {}
     elif (scores < 0).all():
         mistakes = {ALL_NEGATIVE: [0] * rows}
     same(
-        to_host(out).tolist(),
+        found,
         wanted.tolist(),
         f"the argmax of {rows} rows of {what}",
         {advice: np.asarray(result).tolist() for advice, result in mistakes.items()},

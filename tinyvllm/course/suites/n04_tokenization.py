@@ -160,6 +160,7 @@ def _check_spaces(tokenizer: Tokenizer) -> None:
     say = [START, *b"Say:"]
     _stream(tokenizer, say, [*b" a b"], [" ", "a", " ", "b", ""], "words")
     _stream(tokenizer, say, [*b"a", END, *b" b"], ["a", "", " ", "b", ""], "a special token")
+    _stream(tokenizer, [*say, END], [*b" b"], [" ", "b", ""], "a special token ends the prompt")
     _stream(tokenizer, say + PEPPER, PEPPER, ["", "", "", "🌶", ""], "two characters of four tokens")
     # The last is whole text, though it holds the character that also marks a broken one.
     for last in ("é", "本", "🌶", "aaa", "\ufffd\n"):

@@ -32,10 +32,9 @@ def check_embedding() -> None:
         same(int(found), 16, f"in bytes, a bf16x8's {what}")
 
     for width in (256, 576, 8, 16424):
-        compare_embedding(width)
-    with traced() as trace:
-        compare_embedding(16424)
-    require_shared_out(trace, most_bytes=16424 // 8)
+        with traced() as trace:
+            compare_embedding(width)
+        require_shared_out(trace, most_bytes=max(16, width // 8))
     require_interleaved(trace)
 
     table, ids = random_bf16(7, 16)[1], to_device([1, 0, 2], np.int32)

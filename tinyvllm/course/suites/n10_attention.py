@@ -3,12 +3,13 @@
 import numpy as np
 
 from tinyvllm.course import oracle
-from tinyvllm.course.checks.n10_attention import SHAPES, UNSCALED, wrong_groups
+from tinyvllm.course.checks.n10_attention import SHAPES, UNSCALED, check_scores, wrong_groups
 from tinyvllm.course.comparing import case, compare, poisoned, random_bf16, refuses
 from tinyvllm.course.habits import why_unwritten
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.device import Array
 from tinyvllm.kernels.attention import attention
+from tinyvllm.kernels.loader import load
 from tinyvllm.kernels.split_qkv import split_qkv
 
 
@@ -20,6 +21,8 @@ def check_attention() -> None:
     for shape in [*SHAPES, (1, 1, 1, 1, 64), (2, 1100, 2, 1, 24)]:
         _compare_attention(*shape)
     _compare_attention(3, 7, 4, 2, 64, scale=100)
+    # Softmax hides an error that a row's scores share. One query sees every key, masked or not.
+    check_scores(load("attention.cu").attention_scores, shapes=[])
     _check_refusals()
 
 

@@ -13,6 +13,7 @@ from tinyvllm.kernels.argmax import argmax
 @on_each_device
 def check_argmax() -> None:
     exercises.check_argmax()
+    exercises.compare_argmax(exercises.peaked_logits(70_001), "more logits than 16 bits can count")
     extremes = [[-3e38, -np.inf, -2e38], [3e38, np.inf, np.inf]]
     exercises.compare_argmax(np.array(extremes), "the largest and smallest floats")
 

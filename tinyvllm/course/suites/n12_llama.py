@@ -28,13 +28,13 @@ STACKS = {
 
 
 class _InFloat32:
-    """A checkpoint that was not saved in bf16."""
+    """A checkpoint that was not saved in bf16. Each number must round up to the original."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.config = checkpoint, checkpoint.config
 
     def __getitem__(self, name: str) -> HostArray:
-        return self.checkpoint[name].astype(np.float32)
+        return self.checkpoint[name].astype(np.float32) * np.float32(1 - 2**-10)
 
 
 @on_each_device
@@ -60,14 +60,14 @@ def _check_activations(config: ModelConfig) -> None:
     with case("7 tokens, 3 outputs, and 8 heads of 64 that share 2 KV heads"):
         for name, array in arrays._asdict().items():
             same(array.shape, shapes[name], f"the shape of `{name}`")
-            same(array.dtype, np.dtype(np.float32) if name == "logits" else bf16, f"{name}.dtype")
+            same(array.dtype, np.dtype(np.float32) if name == "logits" else bf16, f"`{name}.dtype`")
 
 
 def _check_weights(checkpoint: Any) -> None:
     weights, config = Weights(checkpoint), checkpoint.config
 
     def holds(array: Array, field: str, *names: str) -> None:
-        wanted = np.concatenate([checkpoint[f"{name}.weight"] for name in names])
+        wanted = np.concatenate([checkpoint[f"{name}.weight"] for name in names]).astype(bf16)
         compare(array, wanted, f"`{field}`, which holds {' then '.join(names)}", relative=0)
 
     holds(weights.embedding, "embedding", "model.embed_tokens")
