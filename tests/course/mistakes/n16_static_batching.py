@@ -17,11 +17,17 @@ EXERCISES = [
     ("len(ids) - 1 - missing", "max(i for i, x in enumerate(ids) if x)", "list of rows"),
     ("-lengths[index]", "lengths[index]", "short batch"),
     ("-lengths[index]", "index", "!short batch"),
+    (
+        "order[first : first + seats] for first in range(0, len(order), seats)",
+        "[index] for index in order[::-1]",
+        "!short batch",
+    ),
 ]
 
 PROMOTIONS = [
     (KERNEL, "expf(scores[key] - largest)", "expf(scores[key])", "Subtract the largest"),
     (KERNEL, "largest = -INFINITY", "largest = 0.0f", "Subtract the largest"),
+    (KERNEL, "largest = -INFINITY", "largest = -1e9f", "Subtract the largest"),
     (KERNEL, "block_max(largest)", "warp_max(largest)", "elements are wrong"),
     (KERNEL, "fmaxf(largest, scores[key])", "scores[key]", "± 200"),
     (KERNEL, SKIP, "", "out of bounds"),

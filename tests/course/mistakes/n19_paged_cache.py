@@ -15,6 +15,10 @@ EXERCISES = [
     (LOOP, "i = 0; i < width; ++i", "several threads"),
     ("out[position * width + i]", "out[i]", "!your loop"),
     ("missing > len(free)", "missing >= len(free)", "!rounding up"),
+    ("range(missing)", "range(min(missing, 1))", "!rounding up"),
+    ("(tokens + block_size - 1) // block_size", "(tokens + 15) // 16", "!rounding up"),
+    ("(tokens + block_size - 1)", "tokens", "partly filled"),
+    ("position + 1 - window", "position - window // block_size * block_size", "!token itself"),
     ("free.pop()", "free[-1]", "table + free"),
     ("oldest // block_size", "-(-oldest // block_size)", "wholly before"),
 ]

@@ -36,6 +36,7 @@ PROMOTIONS = [
     (DECODE, "min(first_key + team, context - 1)", "first_key + team", "out of bounds"),
     (DECODE, "__expf(maxima[other] - largest)", "1.0f", "elements are wrong"),
     (DECODE, "largest = -INFINITY", "largest = 0.0f", "near -200"),
+    (DECODE, "largest = -INFINITY", "largest = -1e9f", "near -1e12"),
     (DECODE, "__syncthreads();", "", "shared memory"),
     (DECODE, "context ? sum / total : 0.0f", "sum / total", "should be 0"),
     (

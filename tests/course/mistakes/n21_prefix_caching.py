@@ -21,6 +21,7 @@ PROMOTIONS = [
     (POOL, "self.users[block] == 0", "True", "free_blocks"),
     (POOL, "self.users[block] += 1", "self.users[block] = 1", "free_blocks"),
     (POOL, '(hashes[-1] if hashes else b"") + tokens', "tokens", "would read the key"),
+    (POOL, ".digest()", ".digest()[:4]", "has 4 bytes"),
     (POOL, "hashes[-1] if", "hashes[0] if", "would read the key"),
     (POOL, "(len(request.tokens) - 1) //", "len(request.tokens) //", "last token must always"),
     (POOL, "                break", "                continue", "would read"),

@@ -92,7 +92,8 @@ def check_group(group: Callable[[list[int], int], list[list[int]]]) -> None:
         )
         rows = seats * sum(max(lengths[index] for index in batch) for batch in batches)
         least = seats * sum(sorted(lengths, reverse=True)[::seats])
-        is_rising = [lengths[index] for batch in batches for index in batch] == sorted(lengths)
+        rising = [sorted(lengths)[at : at + seats] for at in range(0, len(lengths), seats)]
+        is_rising = [[lengths[index] for index in batch] for batch in batches] == rising
         advice = " Let the short batch have the shortest prompts." if is_rising else ""
         require(rows == least, f"{given} That is {rows} rows, and {least} are enough.{advice}")
 

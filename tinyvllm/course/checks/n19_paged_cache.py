@@ -8,6 +8,7 @@ import numpy as np
 from tinyvllm.course.comparing import case, compare, poisoned, random_bf16, require, same
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.habits import require_shared_out, why_unwritten
+from tinyvllm.course.suites.agreeing import agree
 from tinyvllm.device import Kernel, to_device, traced
 
 
@@ -40,6 +41,21 @@ def check_gather(gather: Kernel) -> None:
 
 
 def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
+    def length(table: list[int], tokens: int, free: list[int], block_size: int) -> int:
+        grow(table, tokens, free, block_size)
+        return len(table)
+
+    cases = [
+        {"table": [7], "tokens": tokens, "free": [12, 10, 11, 3, 9], "block_size": size}
+        for size in (16, 5)
+        for tokens in (2 * size, 2 * size + 1, 4 * size - 1, size - 1)
+    ]
+    mistakes: dict[str, Callable[..., int]] = {
+        "A full last block needs no other: divide, rounding up.": lambda _, x, __, n: x // n + 1,
+        "A partly filled block counts: divide, rounding up.": lambda _, x, __, n: max(1, x // n),
+    }
+    agree(length, lambda _, x, __, n: -(-x // n), cases, mistakes, "the table's new length")
+
     for size, held, spare in itertools.product((16, 5, 1), range(4), (3, 2, 1, 0)):
         for tokens in sorted({max(0, n * size + more) for n in range(6) for more in (-1, 0, 1)}):
             before, unused = [7, 0, 4][:held], [12, 10, 11][:spare]
@@ -47,10 +63,7 @@ def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
             with case(f"table={before}, {tokens=}, free={unused}, block_size={size}"):
                 found, fits = grow(table, tokens, free, size), needs <= held + spare
                 if fits:
-                    advice = f"They fill {needs}: divide, rounding up."
-                    wrong = (tokens // size, tokens // size + 1)
-                    mistakes = {advice: len(table)} if len(table) in wrong and found else {}
-                    same(len(table), max(held, needs), "the table's length", mistakes)
+                    same(len(table), max(held, needs), "the table's length")
                 same(found, fits, "the result")
                 require(
                     fits or (table, sorted(free)) == (before, sorted(unused)),
@@ -61,15 +74,20 @@ def check_grow(grow: Callable[[list[int], int, list[int], int], bool]) -> None:
 
 
 def check_behind(blocks_behind: Callable[[int, int, int], int]) -> None:
-    for size, window, position in itertools.product((4, 1, 5), (8, 1, 3, 13), range(30, -1, -1)):
-        oldest = position + 1 - window
-        mistakes = {
-            "Early on, the window reaches back past the start.": oldest // size,
-            "The window includes the token itself.": max(0, oldest - 1) // size,
-            "Only blocks that lie wholly before the window can go.": -(-max(0, oldest) // size),
-        }
-        what = f"with {position=}, {window=} and blocks of {size}, the result"
-        same(blocks_behind(position, window, size), max(0, oldest) // size, what, mistakes)
+    def rule(blocks: Callable[[int, int], int]) -> Callable[[int, int, int], int]:
+        """`blocks` is given the oldest position in the window, and the block size."""
+        return lambda position, window, size: blocks(position + 1 - window, size)
+
+    settings = itertools.product((4, 1, 5), (8, 1, 3, 13), range(30, -1, -1))
+    cases = [{"position": at, "window": window, "block_size": n} for n, window, at in settings]
+    mistakes = {
+        "Early on, the window reaches back past the start.": rule(lambda x, n: x // n),
+        "The window includes the token itself.": rule(lambda x, n: max(0, x - 1) // n),
+        "Only blocks that lie wholly before the window can go.": rule(
+            lambda x, n: -(-max(0, x) // n)
+        ),
+    }
+    agree(blocks_behind, rule(lambda x, n: max(0, x) // n), cases, mistakes)
 
 
 EXERCISES = {

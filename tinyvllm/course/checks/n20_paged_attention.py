@@ -39,6 +39,7 @@ def compare_decodes() -> None:
     _compare_decode(Scene(NARROW, [1, 33, 75, 131]), awkward, spare=1)
     _compare_decode(Scene(NARROW, [3, 70], scale=8), [(1, 69), (0, 2)], "large scores", 8)
     _compare_decode(low_scores(NARROW, [45, 3]), [(0, 44), (1, 2)], "every score near -200", 3)
+    _compare_decode(low_scores(NARROW, [35], extreme=True), [(0, 34)], "every score near -1e12")
     _compare_decode(Scene(WIDE, [37, 16]), [(1, 15), (0, 36)])
     _compare_padding_in_block_0()
 
@@ -53,12 +54,14 @@ def _compare_padding_in_block_0() -> None:
         compare(out, exact)
 
 
-def low_scores(layout: Layout, lengths: list[int]) -> Scene:
+def low_scores(layout: Layout, lengths: list[int], extreme: bool = False) -> Scene:
     """Every weight underflows unless the true maximum is subtracted."""
     heads, kv_heads, _, _ = layout
     qkv = Scene(layout, lengths).qkv
     for each in qkv:
         each[:, :heads, 0], each[:, heads : heads + kv_heads, 0] = 40, -40
+        if extreme:  # The scores are all equal, since float32 would lose any differences.
+            each[:, :heads, 0], each[:, :heads, 1:] = 2**38, 0
     return Scene(layout, lengths, qkv=qkv)
 
 
@@ -160,7 +163,8 @@ def check_fork(fork: Callable[[list[int], int, int, list[int]], Any]) -> None:
     for size, length in itertools.product((4, 3, 1), range(12, 0, -1)):
         original = [5, 2, 7, 0, 11, 3, 14, 1, 6, 13, 4, 12][: -(-length // size)]
         table, free = list(original), [8, 10, 9]
-        shared, copied = (original, []), ([*original[:-1], 9], [(original[-1], 9)])
+        shared: tuple[list[int], list[tuple[int, int]]] = original, []
+        copied = [*original[:-1], 9], [(original[-1], 9)]
         mistakes = {
             "Every block is full, so all can be shared.": copied,
             "The partly filled block needs a copy.": shared,

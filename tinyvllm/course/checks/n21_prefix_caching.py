@@ -6,13 +6,18 @@ from typing import Any
 
 from tinyvllm.course.comparing import Mistake, require, same
 from tinyvllm.course.exercises import Exercise
+from tinyvllm.course.suites.agreeing import agree
 
 
 def check_chain(fingerprints: Callable[[list[int], int], list[Any]]) -> None:
-    for size, length in itertools.product((2, 3, 1), range(7, -1, -1)):
-        found = len(fingerprints(list(range(length)), size))
-        what = f"for {length} tokens in blocks of {size}, the number of fingerprints"
-        same(found, length // size, what, {"Only full ones count.": -(-length // size)})
+    settings = itertools.product((2, 3, 1), range(7, -1, -1))
+    agree(
+        lambda tokens, size: len(fingerprints(tokens, size)),
+        lambda tokens, size: len(tokens) // size,
+        [{"tokens": list(range(length)), "block_size": size} for size, length in settings],
+        {"Only full ones count.": lambda tokens, size: -(-len(tokens) // size)},
+        "the number of fingerprints",
+    )
 
     # Written with nothing between them, 1 and 11 look like 11 and 1.
     prompts = [list(each) for each in itertools.product((0, 1, 11), repeat=6)]

@@ -118,13 +118,13 @@ def _check_stopping() -> None:
                     extend(request, token, ends)
                     same(request.tokens, [7, 2, *answer[:count]], "the request's list of tokens")
                     reason = finish_reason if count == len(answer) else None
-                    same(request.finish_reason, reason, f"finish_reason after {answer[:count]}")
+                    same(request.finish_reason, reason, f"`finish_reason` after {answer[:count]}")
                     text += f"<{token}>" * (reason != "stop") + "<finish>" * bool(reason)
                     same(request.text, text if detokenizer else "", "the text, call by call,")
-                same(request.stop_reason, stop_reason, "stop_reason")
+                same(request.stop_reason, stop_reason, "`stop_reason`")
     request = _request([7, 2], most=0)
     extend(request, 5, ())
-    same(request.finish_reason, "length", "finish_reason for a request beyond its max_length")
+    same(request.finish_reason, "length", "`finish_reason` for a request beyond its max_length")
 
 
 def _check_choices() -> None:
@@ -145,6 +145,8 @@ def _check_choices() -> None:
         ]
         first_positions = [len(request.tokens) for request in requests]
         for step in range(3):
+            for request in requests:
+                request.computed = len(request.tokens) - 1
             logits = random.standard_normal((len(settings), 29)).astype(np.float32)
             lines = [lowest_kept(row, *each) for row, each in zip(logits, settings, strict=True)]
             inputs = (logits, [each[0] for each in settings], lines, seeds)
@@ -160,5 +162,4 @@ def _check_choices() -> None:
                 require(type(found) is list, f"The tokens are {found!r}, and should be a list.")
                 same(found, wanted, "the list of tokens", mistakes)
             for request, token in zip(requests, found, strict=True):
-                request.computed = len(request.tokens)
                 request.tokens.append(token)

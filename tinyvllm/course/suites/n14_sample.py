@@ -32,6 +32,7 @@ def check_sampling() -> None:
     _check_rows_are_independent()
     with unchecked():  # Thousands of blocks, whose accesses are like those checked above.
         _check_shares()
+        _check_long_rows()
     _check_noise()
     refuses_misfits(sample, _arguments(np.zeros((2, 5)), 1, 0, 0, 0), free=["logits"])
 
@@ -117,6 +118,17 @@ def _check_shares() -> None:
             compare(shares, wanted, inputs, relative=0, absolute=3.5 * spread, mistakes=mistakes)
 
 
+def _check_long_rows() -> None:
+    """In a row that is shorter than a block, noise for each thread passes for noise per token."""
+    tokens = draw(np.zeros((60, 3072)), 1, positions=np.arange(60))
+    thirds = [int(np.sum(tokens // 1024 == third)) for third in range(3)]
+    require(
+        min(thirds) > 4,
+        f"Of 60 draws from 3,072 equal logits, {thirds} fell in the first, second and last third "
+        "of the row. Each should get about 20.",
+    )
+
+
 def _softmax(temperature: float, line: float) -> HostArray:
     weights = np.exp(LOGITS / temperature) * (line <= LOGITS)
     return np.asarray(weights / weights.sum())
@@ -138,7 +150,7 @@ def _check_noise() -> None:
     wanted = -np.log(-np.log(shares))
     compare(np.sort(rest), wanted, "gumbel of evenly spaced bits, sorted", absolute=1e-3)
     for n, found in enumerate(to_host(hashes).tolist()):
-        same(found, _split_mix(1234567, n), f"random_bits(1234567, {n}), which is SplitMix64,")
+        same(found, _split_mix(1234567, n), f"`random_bits(1234567, {n})`, which is SplitMix64,")
 
 
 def _split_mix(seed: int, n: int) -> int:

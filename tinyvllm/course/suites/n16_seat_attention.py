@@ -20,6 +20,7 @@ def check_seat_attention() -> None:
     _compare(LONG, heads=6, kv_heads=3, head_dim=64)
     _compare(SHORT, heads=2, kv_heads=1, head_dim=96, offset=300)
     _compare(SHORT, heads=2, kv_heads=1, head_dim=32, offset=-300)
+    _compare(SHORT, heads=2, kv_heads=1, head_dim=64, offset=-(2**40), spread=0)
     _compare(LONG, heads=2, kv_heads=2, head_dim=32, spread=200)
 
     places, cache = to_device([0, 0], np.int32), (3, 5, 1, 32)
@@ -50,7 +51,7 @@ def _compare(
     q[...] = q.astype(bf16)
 
     out, cache = poisoned(q.shape), [to_device(each, bf16) for each in (keys, values)]
-    inputs = f"{heads} heads of {head_dim}, {kv_heads} KV heads, scores of {offset} ± {spread}"
+    inputs = f"{heads} heads of {head_dim}, {kv_heads} KV heads, scores of {offset:g} ± {spread}"
     with case(f"rows whose (seat, position) are {rows}"):
         seat_attention(
             out, to_device(qkv, bf16), cache[0], cache[1], *to_device([seats, positions], np.int32)

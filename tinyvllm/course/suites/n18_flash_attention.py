@@ -34,7 +34,10 @@ def check_flash_attention() -> None:
     q, k, v = _random(3, 37, (6, 2, 64))
     q[..., 0], k[..., 0] = 40, -40
     _compare(q, k, v, "every score near -200", 3)
-    _compare(*_random(35, 45, (3, 3, 128)), "a KV head for each head")
+    q[...], q[..., 0], k[..., 0] = 0, 2**23, -(2**20)
+    _compare(q, k, v, "every score near -1e12")
+    q, k, v = _random(35, 45, (3, 3, 128))
+    _compare(q, k, v, "a KV head for each head")
     same(QUERY_TILE, 32, "`QUERY_TILE`, on which notebooks 20 and 24 rely,")
     _check_large_teams()
     _check_refusals()

@@ -65,7 +65,11 @@ def _check_growing() -> None:
             same(request.computed, 0, "after release, request.computed")
             ledger.audit(pair)
         same(len(pair[0].tokens), 12, "the number of tokens that a released request has kept")
-        same(pool.admit(whole := request_with(range(21))), True, "admit, for the whole pool,")
+        same(
+            pool.admit(whole := request_with(range(21))),
+            True,
+            "the result of admit, for the whole pool,",
+        )
         same(sorted(whole.blocks), list(range(7)), "its table, sorted,")
 
 
@@ -108,7 +112,7 @@ def _check_hooks() -> None:
         pool.admit(request)
         table = list(request.blocks)
         same(taken, table, "the list of KV blocks that came from take")
-        same(sorted([*pool.blank, *table]), list(range(5)), "pool.blank with the table, sorted,")
+        same(sorted([*pool.blank, *table]), list(range(5)), "`pool.blank` with the table, sorted,")
         pool.release(request)
         advice = {"Give back the last first: notebook 21 evicts in that order.": table}
         same(given, table[::-1], "the list of KV blocks that went to give_back", advice)

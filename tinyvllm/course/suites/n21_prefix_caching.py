@@ -75,6 +75,7 @@ class _Desk:
 
 def check_prefix_cache() -> None:
     _check_finding()
+    _check_hash_length()
     _check_sharing()
     _check_evicting()
     for seed, block_size in enumerate([1, 2, 3, 3]):
@@ -106,6 +107,17 @@ def _check_finding() -> None:
             same(desk.pool.grow(request), True, "the result of grow")
             desk.compute(request, end)
             desk.release(desk.admit(range(1, 10), finds=end // 2 * 2))
+
+
+def _check_hash_length() -> None:
+    """No amount of traffic that a check can afford would meet a collision of a short hash."""
+    with _trial("the hash of the KV block [1, 2]"):
+        length = len(PrefixCachingPool(2, 2).block_hash(request_with([1, 2, 3]), 0))
+        require(
+            length >= 16,
+            f"The hash has {length} bytes, and needs at least 16. Two prefixes with the same hash "
+            "would give one user another's keys.",
+        )
 
 
 def _check_sharing() -> None:
