@@ -9,9 +9,15 @@ import numpy as np
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import case, compare, poisoned, require, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.suites.ordering import MARKS, require_fence_before_count
+from tinyvllm.course.suites.ordering import (
+    MARKS,
+    require_fence_after_count,
+    require_fence_before_count,
+    require_one_merger,
+)
 from tinyvllm.course.suites.probes import probe
 from tinyvllm.device import HostArray, Kernel, to_device, to_host, traced
+from tinyvllm.device.source import blank_comments
 
 # The emulator runs blocks in order. With this, the one with the middle index is the last.
 OTHER_ORDER = """
@@ -29,8 +35,11 @@ def check_merge(merged_average: Kernel) -> None:
     marked = probe(MARKS + OTHER_ORDER + text).kernels[merged_average.name]
     with case("block 2 of 5 is the last to finish, as any may be on a GPU"), traced() as trace:
         _merge(marked, np.zeros(5, int))
-    _, scratch, arrived, parts = (each.name for each in marked.parameters)
+    out, scratch, arrived, parts = (each.name for each in marked.parameters)
+    require_one_merger(trace, out)
     require_fence_before_count(trace, scratch, arrived)
+    if "volatile" not in blank_comments(text):  # A volatile load gets no old value from a cache.
+        require_fence_after_count(trace, scratch, arrived)
     reads = trace.accesses(parts)
     require(
         len(set(zip(reads["block"], reads["index"] // 3, strict=True))) == 5,
@@ -149,6 +158,9 @@ def check_cascade(cascade: Callable[..., HostArray]) -> None:
         }
         compare(found, wanted, "3 requests", relative=1e-6, mistakes=mistakes)
         require(calls.count(9) == 1, "The numbers are right. Now do the prefix once, by `partial`.")
+        with case("the cell's own `partial` in place of the check's"), np.errstate(all="ignore"):
+            found = cascade(queries, tuple(prefix), [tuple(each) for each in own])
+            compare(found, wanted, "3 requests", relative=1e-6)
 
 
 EXERCISES = {

@@ -25,6 +25,7 @@ def check_matvec() -> None:
         _qkv(Inputs(2, 1096), RopeScene((6, 2, 64, 5), [-1, 0]))
         _qkv(Inputs(1, 256), RopeScene((1, 1, 128, 16), [41]), watch=True)
         _products(Inputs(1, 512))
+        _products(Inputs(1, 8))  # Most of the team has no chunk at all.
         _products(Inputs(2, 16520))  # Too wide for the largest team to take four chunks each.
 
 
@@ -51,7 +52,7 @@ def _products(inputs: Inputs) -> None:
 
     with case(f"project_logits, with {inputs.description} and 7 outputs"):
         logits = poisoned((tokens, 7), np.float32)
-        run(partial(matvec.project_logits, logits, on_x, on_norm, on_w[:7], EPS))
+        trace = run(partial(matvec.project_logits, logits, on_x, on_norm, on_w[:7], EPS))
         mistakes = {
             "The norm's scale has not been applied.": x * inputs.norm,
             "The norm's weights have not been used.": oracle.rmsnorm(x, np.ones(1), EPS),
@@ -59,6 +60,11 @@ def _products(inputs: Inputs) -> None:
         }
         mistakes = {advice: each @ w[:7].T for advice, each in mistakes.items()}
         compare(logits, normed[:, :7], relative=1e-4, absolute=1e-4, mistakes=mistakes)
+        if trace is not None:
+            require(
+                set(trace.accesses("weight")["block"]) == set(trace.accesses("out")["block"]),
+                "The numbers are right, but some blocks read weights and store nothing.",
+            )
 
     with case(f"project_gate, with {inputs.description} and 5 outputs"):
         gated, gate, up = poisoned((tokens, 5)), normed[:, :5], normed[:, 5:10]

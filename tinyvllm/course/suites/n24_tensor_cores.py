@@ -1,5 +1,6 @@
 """Notebook 24: the tensor cores' instructions one by one, and then FlashAttention on them."""
 
+import contextlib
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.ordering import marking, run_watching_waits
 from tinyvllm.course.suites.paged_scene import Runs, Scene, tiled
 from tinyvllm.course.suites.probes import probe
-from tinyvllm.device import bf16, to_device, to_host
+from tinyvllm.device import CompileError, Module, bf16, checking, to_device, to_host
 from tinyvllm.kernels.tensor_attention import heads_per_block, tensor_attention
 
 # Three heads to a block leave the last round of `fetch` short.
@@ -17,17 +18,28 @@ SMALL = 6, 2, 64, 5
 SLACK = 0.01  # For values of about 1, since the weights are rounded to bf16.
 
 # Attention uses one version of mma on any one device, and the other must be right too.
-INSTRUCTIONS = """
+MULTIPLY = """
 #include "shared_tiles.cuh"
 #include "tensor_cores.cuh"
-__global__ void multiply(float* c, const Packed* a, const uint32_t* b, bool by_shuffles) {
+__global__ void multiply(float* c, const bf16x8* a, const uint32_t* b, bool by_shuffles) {
     int lane = threadIdx.x;
     float sums[4] = {1.0f, 1.0f, 1.0f, 1.0f};
-    Packed own = a[lane];
+    __shared__ bf16x8 tile[64];
+    start_copy(&tile[lane], a + lane);
+    finish_copies();
+    Packed own = load(&tile[lane]);
     if (by_shuffles) mma_by_shuffles(sums, own.at, b[2 * lane], b[2 * lane + 1]);
     else mma(sums, own.at, b[2 * lane], b[2 * lane + 1]);
     for (int i = 0; i < 4; ++i) c[4 * lane + i] = sums[i];
 }
+"""
+# The oldest cards' versions of mma and start_copy have no PTX, so the emulator can run them.
+AS_ON_A_T4 = """
+#include "packed.cuh"
+#define __CUDA_ARCH__ 750
+#define __cvta_generic_to_shared(address) 0
+"""
+MOVE = """
 __global__ void pack_pairs(uint32_t* out, const float* x) {
     out[threadIdx.x] = pack(x[2 * threadIdx.x], x[2 * threadIdx.x + 1]);
 }
@@ -44,7 +56,13 @@ __global__ void load_squares(Packed* out, const bf16x8* squares) {
 
 @on_each_device
 def check_tensor_attention() -> None:
-    _instructions()
+    kernels = probe(MULTIPLY + MOVE)
+    _move(kernels)
+    _multiply(kernels, "one mma")
+    _multiply(kernels, "one mma_by_shuffles", by_shuffles=True)
+    if checking.is_on():
+        with contextlib.suppress(CompileError):  # A draft may use more that only a GPU has.
+            _multiply(probe(AS_ON_A_T4 + MULTIPLY), "a T4's start_copy and mma")
     with marking():
         _prefill(Scene(SMALL, [70, 44]), [(45, 70), (38, 44)], watch=True)
         _refusals()
@@ -60,19 +78,20 @@ def check_tensor_attention() -> None:
         same(found, heads, f"heads_per_block, when {group} heads share a KV head,")
 
 
-def _instructions() -> None:
-    kernels, (a, _), (b, _) = probe(INSTRUCTIONS), random_bf16(2, 16, 16), random_bf16(2, 16, 8)
+def _multiply(kernels: Module, what: str, by_shuffles: bool = False) -> None:
+    (a, _), (b, _) = random_bf16(2, 16, 16), random_bf16(2, 16, 8)
     # For two warps, in the order (warp, lane, register, half of the register).
     on_a = to_device(a.reshape(2, 2, 8, 2, 4, 2).transpose(0, 2, 4, 3, 1, 5), bf16)
     pairs = b.reshape(2, 2, 4, 2, 8).transpose(0, 4, 2, 1, 3).astype(bf16).ravel()
     wanted = (1 + a @ b).reshape(2, 2, 8, 4, 2).transpose(0, 2, 3, 1, 4).reshape(64, 4)
-    for name in ("mma", "mma_by_shuffles"):
-        with case(f"one {name} in each of two warps, where the result is each lane's c"):
-            c = poisoned((64, 4), np.float32)
-            kernels.multiply[1, 64](c, on_a, to_device(pairs.view(np.uint32)), name != "mma")
-            mistakes = {"The product must be added to c.": wanted - 1}
-            compare(c, wanted, relative=1e-4, absolute=1e-4, mistakes=mistakes)
+    with case(f"{what} in each of two warps, where the result is each lane's c"):
+        c = poisoned((64, 4), np.float32)
+        kernels.multiply[1, 64](c, on_a, to_device(pairs.view(np.uint32)), by_shuffles)
+        mistakes = {"The product must be added to c.": wanted - 1}
+        compare(c, wanted, relative=1e-4, absolute=1e-4, mistakes=mistakes)
 
+
+def _move(kernels: Module) -> None:
     with case("pack, where the result is each lane's low and high half"):
         x, out = np.linspace(-3, 5, 64, dtype=np.float32).reshape(32, 2), poisoned(32, np.uint32)
         kernels.pack_pairs[1, 32](out, to_device(x))
@@ -96,11 +115,19 @@ def _prefill(
     work = partial(tensor_attention, out, qkv, scene.keys, scene.values, pages, tile_starts)
     sizes = f"{scene.heads} heads of {out.shape[2]}, and KV blocks of {scene.block_size}"
     with case(", ".join(filter(None, [f"chunks at positions {runs}", detail, sizes]))):
-        run_watching_waits(work) if watch else work()
+        trace = run_watching_waits(work, lets_next_start=False) if watch else work()
         found = to_host(out)
         require((found[0].view(np.int16) == -1).all(), "A row that is in no tile was written.")
         mistakes = {advice: each[1:] for advice, each in scene.mistakes(tokens).items()}
         compare(found[1:], exact[1:], absolute=slack, mistakes=mistakes)
+        if trace is not None:
+            one_pass = sum(-(-end // 64) * 64 for _, end in runs) * scene.keys[0, 0].nbytes
+            times = trace.accesses("keys")["bytes"].sum() / one_pass
+            require(
+                times < 1.5,
+                f"The numbers are right, but each tile of keys is fetched {times:.1f} times. These "
+                "scores are close together, so no block should have to start again.",
+            )
 
 
 def _far_from_zero() -> None:

@@ -14,7 +14,7 @@ from tinyvllm.device import bf16, empty, to_device, to_host, upload
 from tinyvllm.kernels.cascade_attention import CascadeAttention
 from tinyvllm.kernels.paging import Pages
 from tinyvllm.kernels.split_attention import WARPS
-from tinyvllm.kernels.tensor_attention import tensor_attention
+from tinyvllm.kernels.tensor_attention import tensor_attention, tile_shape
 from tinyvllm.model.cascade_cache import CascadeCache
 
 SMALL = 6, 2, 64, 5
@@ -55,6 +55,7 @@ class Crowd:
 def check_cascade() -> None:
     with marking():
         _find_shared()
+        _one_entry_differs()
         _launcher()
         first = [Request(620, own) for own in (*range(1, 31), 300)]
         second = [Request(530, own, family=1) for own in (2, 9)]
@@ -87,14 +88,19 @@ def _find_shared() -> None:
             cascade.plan(Crowd([*requests, Request(0, 3)], SMALL[3]).pages, len(requests))
             same(to_host(cascade.shared)[: len(wanted)].tolist(), wanted, "each tile's prefix")
 
-    # Tables that differ in one entry only, which each lane in turn must find.
-    for block in (103, 104, 127):
-        tables = np.tile(np.arange(129), (32, 1))
-        tables[20, block] = 200
-        lists = [644] * 32, 129 * np.arange(32), tables.ravel()
-        with case(f"find_shared, where one table differs in entry {block} alone"):
-            cascade.plan(Pages(*(to_device(each, np.int32) for each in lists)), 32)
-            same(int(to_host(cascade.shared)[0]), 5 * block // 64 * 64, "the tile's prefix")
+
+def _one_entry_differs() -> None:
+    """A tile for each entry, so that no lane, round of the loop or warp can be left out."""
+    cascade, entries = CascadeAttention(1, 1, 128, 16), np.arange(67)
+    tile, tables = tile_shape(cascade.sizes)["KEY_TILE"], np.tile(entries, (len(entries), 32, 1))
+    tables[entries, entries % 32, entries] = len(entries)
+    tokens = 32 * len(entries)
+    lists = [16 * len(entries) - 1] * tokens, len(entries) * np.arange(tokens), tables.ravel()
+    cascade.plan(Pages(*(to_device(each, np.int32) for each in lists)), tokens)
+    for entry, found in enumerate(to_host(cascade.shared)[: len(entries)].tolist()):
+        with case(f"find_shared, with KV blocks of 16, where one table differs at [{entry}] alone"):
+            key_tiles = 16 * entry // tile
+            same(found, tile * key_tiles * (key_tiles >= WARPS), "the tile's prefix")
 
 
 def _launcher() -> None:

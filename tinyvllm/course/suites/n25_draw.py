@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyvllm.course.comparing import case, poisoned, refuses, same
+from tinyvllm.course.comparing import Mistake, case, poisoned, refuses, require, same
 from tinyvllm.course.suites import on_each_device
-from tinyvllm.device import HostArray, empty, to_device, to_host, traced
+from tinyvllm.device import HostArray, KernelError, checking, empty, to_device, to_host, traced
+from tinyvllm.device.emulator.trace import MAX_ACCESSES
 from tinyvllm.kernels.draw import SETTINGS, draw
 from tinyvllm.kernels.sample import sample
 
@@ -21,15 +22,43 @@ class Row(NamedTuple):
 
 @on_each_device
 def check_draw() -> None:
-    logits = _logits(37)
-    # A trace has an end, so it stops a loop that has none.
-    with case("a short row, where a full trace means that top-p's loop never ends"), traced():
-        _draw([Row("random logits", logits, 4, 0, top_p) for top_p in (0.3, 0.6, 0)])
-        _draw([Row("ties", logits.round(), 4, 0, 0.3)] * 3)
+    _top_p_ends()
     _draw(_short_rows())
+    _draw([Row("one logit", np.full(1, x, np.float32), 1, 1, 0.5) for x in (-3, -np.inf)])
     _refusals()
     _draw(_long_rows(16411, kinds=2))
     _draw(_long_rows(70001, kinds=1))
+    if checking.is_on():
+        _few_passes(16411)
+
+
+def _top_p_ends() -> None:
+    """A trace has an end, so it stops a loop that has none."""
+    logits = _logits(37)
+    try:
+        with traced():
+            _draw([Row("random logits", logits, 4, 0, top_p) for top_p in (0.3, 0.6, 0)])
+            _draw([Row("ties", logits.round(), 4, 0, 0.3)] * 3)
+    except KernelError as error:
+        if f"{MAX_ACCESSES:,} accesses" not in str(error):
+            raise
+        raise Mistake(
+            f"With top-p on 3 rows of 37 logits, a launch was stopped after {MAX_ACCESSES:,} "
+            "accesses to memory. It has a loop that never ends."
+        ) from None
+
+
+def _few_passes(vocab: int) -> None:
+    """Notebook 14's search gives the same tokens, and reads the row more than 30 times."""
+    for top_k, top_p in [(40, 1), (0, 0.9)]:
+        with traced() as trace:
+            _launch([Row("random logits", _logits(vocab), 1, top_k, top_p)])
+        times = trace.accesses("logits")["bytes"].sum() / (4 * vocab)
+        require(
+            times < 12,
+            f"The tokens are right, but with top_k {top_k} and top_p {top_p}, a row of {vocab:,} "
+            f"logits is read {times:.0f} times. A few passes are enough.",
+        )
 
 
 def _logits(vocab: int, seed: int = 0) -> HostArray:
@@ -60,6 +89,7 @@ def _short_rows(vocab: int = 37) -> list[Row]:
             Row("random logits", logits, 0.7, 1),
             Row("random logits", logits / 8, 0.5, 2),
             Row("negative logits", logits - 100, 5, 3),
+            Row("the best token at one end", _spiked(logits, [-(seed % 2)], 9), 50, 2),
             Row("large logits", logits + 300, 3, -1, 0.5),
             Row("random logits", logits / 8, 0.3, vocab + 9, 0.4),
             Row("random logits", logits, 6, 5, 0.5),
@@ -103,26 +133,36 @@ def _line(row: Row) -> float:
     return float(logits[-1])
 
 
-def _draw(rows: list[Row]) -> None:
+def _streams(count: int) -> tuple[list[int], HostArray]:
+    """Each row's seed and position."""
+    return [2**63 + 2**40 * n + n % 3 for n in range(count)], 7 * np.arange(count) % 11
+
+
+def _launch(rows: list[Row]) -> list[int]:
     count, logits = len(rows), to_device([row.logits for row in rows], np.float32)
-    seeds, positions = [2**63 + 2**40 * n + n % 3 for n in range(count)], 7 * np.arange(count) % 11
     packed = b"".join(
         SETTINGS.pack(seed, row.temperature, row.top_p, row.top_k, position)
-        for row, seed, position in zip(rows, seeds, positions, strict=True)
+        for row, seed, position in zip(rows, *_streams(count), strict=True)
     )
     out = poisoned(count, np.int32)
     with case(f"{count} rows of {logits.shape[1]:,} logits"):
         draw(out, logits, to_device(np.frombuffer(packed, np.uint8)))
+    return [int(token) for token in to_host(out)]
 
-    def sampled(rows: list[Row]) -> list[int]:
-        """Notebook 14's kernel supplies the noise, which a seed must still mean."""
-        tokens, lines = poisoned(count, np.int32), to_device([*map(_line, rows)], np.float32)
-        temperatures = to_device([row.temperature for row in rows], np.float32)
-        streams = to_device(np.array(seeds, np.uint64)), to_device(positions, np.int32)
-        sample(tokens, logits, temperatures, lines, *streams)
-        return [int(token) for token in to_host(tokens)]
 
-    found, wanted = to_host(out).tolist(), sampled(rows)
+def _sampled(rows: list[Row]) -> list[int]:
+    """Notebook 14's kernel supplies the noise, which a seed must still mean."""
+    logits = to_device([row.logits for row in rows], np.float32)
+    tokens, lines = poisoned(len(rows), np.int32), to_device([*map(_line, rows)], np.float32)
+    temperatures = to_device([row.temperature for row in rows], np.float32)
+    seeds, positions = _streams(len(rows))
+    streams = to_device(np.array(seeds, np.uint64)), to_device(positions, np.int32)
+    sample(tokens, logits, temperatures, lines, *streams)
+    return [int(token) for token in to_host(tokens)]
+
+
+def _draw(rows: list[Row]) -> None:
+    found, wanted = _launch(rows), _sampled(rows)
     if found == wanted:
         return
     # One token may agree with a wrong rule by chance, so the whole batch must.
@@ -130,7 +170,7 @@ def _draw(rows: list[Row]) -> None:
         "Top-k has had no effect.": [row._replace(top_k=0) for row in rows],
         "Top-p has had no effect.": [row._replace(top_p=1) for row in rows],
     }
-    causes = [advice for advice, each in suspects.items() if count > 9 and sampled(each) == found]
+    causes = [x for x, each in suspects.items() if len(rows) > 9 and _sampled(each) == found]
     for row, token, right in zip(rows, found, wanted, strict=True):
         settings = f"temperature {row.temperature}, top_k {row.top_k} and top_p {row.top_p}"
         with case(f"a row of {len(row.logits):,} with {row.description}, {settings}"):

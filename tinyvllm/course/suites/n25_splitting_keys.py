@@ -1,6 +1,7 @@
 """Notebook 25: decode attention in parts, which the last block merges."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tinyvllm.course.suites.ordering import (
     marking,
     require_fence_after_count,
     require_fence_before_count,
+    require_one_merger,
     run_watching_waits,
 )
 from tinyvllm.course.suites.paged_scene import Scene, Tokens
@@ -34,8 +36,9 @@ def check_split_attention() -> None:
         upload(attend.arrivals, np.ones(attend.arrivals.shape, np.int32))
         attend.reset()
         _decode(attend, scene, [(1, MIN_SPAN + 43), (0, 2 * MIN_SPAN)], "after `reset`")
-        for blocks in (1, 4):
-            _decode(SplitAttention(blocks), scene, [(0, LONG - 1)], f"room for {blocks} blocks")
+        # Too few blocks for parts of MIN_SPAN: by many keys, and by a single one.
+        for blocks, position in product((1, 4), (LONG - 1, 2 * MIN_SPAN)):
+            _decode(SplitAttention(blocks), scene, [(0, position)], f"room for {blocks} blocks")
         _far_from_zero(attend)
         _resuming(scene, done_parts=3)
         _resuming(scene, done_parts=WARPS)
@@ -77,6 +80,7 @@ def _order(attend: SplitAttention, scene: Scene) -> None:
                 len(set(accesses["block"][~accesses["shared"] & accesses["writes"]])) > SMALL[1],
                 "The numbers are right, but the keys were not split among blocks.",
             )
+            require_one_merger(trace, "out")
             require_fence_before_count(trace, "scratch", "arrivals")
             require_fence_after_count(trace, "scratch", "arrivals")
 

@@ -15,14 +15,11 @@ from tinyvllm.device.emulator.trace import Trace
 from tinyvllm.kernels import loader
 
 MARKS = """
-__device__ void mark_wait() {
-    __shared__ int wait_marks[1024];
-    wait_marks[threadIdx.y * blockDim.x + threadIdx.x] = 1;
-}
-__device__ void mark_fence() {
-    __shared__ int fence_marks[1024];
-    fence_marks[threadIdx.y * blockDim.x + threadIdx.x] = 1;
-}
+__device__ void mark(char* marks) { marks[threadIdx.y * blockDim.x + threadIdx.x] = 1; }
+__device__ void mark_start() { __shared__ char start_marks[1024]; mark(start_marks); }
+__device__ void mark_wait() { __shared__ char wait_marks[1024]; mark(wait_marks); }
+__device__ void mark_fence() { __shared__ char fence_marks[1024]; mark(fence_marks); }
+#define let_next_start() (mark_start(), let_next_start())
 #define wait_for_earlier_kernels() (mark_wait(), wait_for_earlier_kernels())
 #define __threadfence() mark_fence()
 """
@@ -37,7 +34,7 @@ def marking() -> contextlib.AbstractContextManager[None]:
     return loader.replaced({"early.cuh": loader.read("early.cuh") + MARKS})
 
 
-def run_watching_waits(work: Callable[[], object]) -> Trace | None:
+def run_watching_waits(work: Callable[[], object], lets_next_start: bool = True) -> Trace | None:
     """Run `work` inside `marking()`. Each of its `.early` launches must wait, and in time."""
     if not checking.is_on():
         work()
@@ -48,7 +45,12 @@ def run_watching_waits(work: Callable[[], object]) -> Trace | None:
     accesses = trace.accesses()
     for number, kernel in enumerate(kernels):
         if kernel is not kernel.module.kernels[kernel.name]:
-            _require_wait(accesses[accesses["launch"] == number], kernel.name)
+            own = accesses[accesses["launch"] == number]
+            _require_wait(own, kernel.name)
+            require(
+                not lets_next_start or (own["array"] == "start_marks").any(),
+                f"{kernel.name} never calls let_next_start, so the next kernel cannot start early.",
+            )
     return trace
 
 
@@ -94,6 +96,16 @@ def require_fence_before_count(trace: Trace, parts: str, counter: str) -> None:
             _precedes(block, stores, fences)[:, in_time].any(axis=1).all(),
             "On a GPU, the count could be seen before the part. Put __threadfence() between them.",
         )
+
+
+def require_one_merger(trace: Trace, out: str) -> None:
+    """Blocks run in turn here, so the last would overwrite the wrong results of the others."""
+    stores = trace.accesses(out, writes=True)
+    require(
+        len(np.unique(stores[["address", "block"]])) == len(np.unique(stores["address"])),
+        f"Several blocks write the same element of `{out}`. Only the last to arrive may merge, "
+        "since only it can be sure that every part is there.",
+    )
 
 
 def require_fence_after_count(trace: Trace, parts: str, counter: str) -> None:
