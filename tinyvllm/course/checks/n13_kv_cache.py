@@ -77,7 +77,7 @@ def check_inputs(next_inputs: Callable[[list[int], int], Any]) -> None:
         cases,
         {
             "A row counts within this pass, and not within the text.": lambda x, _: [len(x) - 1],
-            "A kernel cannot count backwards from the end.": lambda *_: [-1],
+            "A kernel cannot count backwards from the end.": lambda _tokens, _computed: [-1],
         },
         "the list of output rows",
     )

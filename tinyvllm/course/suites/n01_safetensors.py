@@ -75,7 +75,8 @@ def _tensors(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, HostArray]:
 @contextlib.contextmanager
 def _model(*shards: dict[str, HostArray], **changes: Any) -> Iterator[Path]:
     """A folder with these changes to `SETTINGS`, and a file for each shard."""
-    folder, index = Path(tempfile.mkdtemp()), {}
+    folder = Path(tempfile.mkdtemp())
+    index: dict[str, str] = {}
     try:
         (folder / "config.json").write_text(json.dumps(SETTINGS | changes))
         for number, shard in enumerate(shards):
@@ -106,11 +107,12 @@ def _check_config() -> None:
         "family": "llama",
     }
     qwen = {"model_type": "qwen3", "architectures": None, "head_dim": 128, "rope_scaling": None}
-    for changes, changed in [
+    variants: list[tuple[dict[str, Any], dict[str, Any]]] = [
         ({}, {}),
         ({"tie_word_embeddings": True}, {"tied_head": True}),
         (qwen, {"family": "qwen3", "head_dim": 128, "rope_scaling": None}),
-    ]:
+    ]
+    for changes, changed in variants:
         with _model(**changes) as folder, case("a config.json in which no two sizes are equal"):
             config = read_config(folder)
             for field, wanted in (fields | changed).items():
