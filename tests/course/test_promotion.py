@@ -158,6 +158,17 @@ def test_a_learners_file_is_named_when_it_fails_something_else(scratch):
     assert blame in scratch.tinyvllm("check").stderr
 
 
+def test_a_learners_file_is_not_blamed_for_a_slip_in_a_cell(scratch):
+    scratch.edit("tinyvllm/kernels/reduce.cuh", "warp_sum", "lane_sum")
+    kernel = '%%cuda\n#include "reduce.cuh"\n__global__ void f(float* x) { *x = warp_sum(*x); }'
+    scratch.replay(
+        [
+            (kernel, "The cause is your version of tinyvllm/kernels/reduce.cuh"),
+            *((cell, r"(?s)\A(?!.*your version).*Error") for cell in (f"{kernel} int", "1 / 0")),
+        ]
+    )
+
+
 def test_misused_magics_say_what_is_wrong(scratch):
     kernel = "%%cuda\n__global__ void f() {\n    BODY\n}"
     cases = [

@@ -12,6 +12,7 @@ FOLDER = Path(__file__).parent
 _replacements: dict[str, str] = {}
 # Never emptied: a captured CUDA graph may still point into the code of any module loaded so far.
 _modules: dict[str, Module] = {}
+_were_read: set[str] = set()
 _revision = 0
 
 
@@ -19,6 +20,7 @@ def read(name: str) -> str:
     """The text of a .cu or .cuh file of this folder, or of whatever stands in for it."""
     if name in _replacements:
         return _replacements[name]
+    _were_read.add(name)
     return (FOLDER / name).read_text(encoding="utf-8")
 
 
@@ -31,7 +33,7 @@ def load(name: str, **defines: int) -> Module:
 
 def has_read(name: str) -> bool:
     """Whether any kernel loaded so far was made from this file."""
-    return any(name in module.source.files for module in _modules.values())
+    return name in _were_read
 
 
 def forget() -> None:

@@ -1,12 +1,16 @@
 """What to add under a cell's error: which cell to run, or which changed file may be the cause."""
 
+import functools
 import sys
+import traceback
 
 from tinyvllm.course import live, originals
 from tinyvllm.course.cell_kernel import UNFILLED
-from tinyvllm.course.layout import CourseError
+from tinyvllm.course.cells import Drafts, magic_of
+from tinyvllm.course.layout import PACKAGE, CourseError
 from tinyvllm.course.notebook.sheet import Sheet
 from tinyvllm.course.notebook.steps import names_made, steps_of
+from tinyvllm.course.workspace import Workspace
 from tinyvllm.kernels import loader
 
 
@@ -21,7 +25,30 @@ def advice_on(error: BaseException, source: str, sheet: Sheet) -> str:
         is_cuda = "__global__" in source or UNFILLED in source
         return "If this cell is CUDA, its first line must be %%cuda." if is_cuda else ""
     suspects = [path for path in originals.changed_files() if _is_in_use(path, error)]
-    return originals.way_back(suspects, "The cause may be") if suspects else ""
+    if suspects and magic_of(source)[0] == "cuda":  # It is safe to try again, and so to be sure.
+        failure = functools.partial(_fails_to_compile, source)
+        if failure(originals.original_drafts(suspects)):
+            return ""
+        culprits = originals.culprits(suspects, failure)
+        return originals.way_back(culprits, "The cause is") if culprits else ""
+    is_suspicious = suspects and _may_come_from_package(error)
+    return originals.way_back(suspects, "The cause may be") if is_suspicious else ""
+
+
+def _fails_to_compile(source: str, drafts: Drafts) -> bool:
+    try:
+        with live.trying(drafts):
+            Workspace({}).run(source, "")
+    except Exception:
+        return True
+    return False
+
+
+def _may_come_from_package(error: BaseException) -> bool:
+    """A typo in a cell does not. A result that is wrong may, though it is the cell that says so."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    is_inside = any(file.startswith((str(PACKAGE), live.DRAFT_LABEL)) for file in files)
+    return is_inside or isinstance(error, (AssertionError, ImportError, SyntaxError))
 
 
 def _cell_to_run(name: str, sheet: Sheet) -> str:
