@@ -59,6 +59,7 @@ def _forked(target, waiting, limit, jobs):
 
 def _scratch_cache():
     """Thousands of wrong kernels must not stay in the user's cache."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
     return tempfile.mkdtemp(prefix="mutant-", dir=cache_folder())
 
 
