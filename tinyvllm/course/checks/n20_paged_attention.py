@@ -60,8 +60,9 @@ def low_scores(layout: Layout, lengths: list[int], extreme: bool = False) -> Sce
     qkv = Scene(layout, lengths).qkv
     for each in qkv:
         each[:, :heads, 0], each[:, heads : heads + kv_heads, 0] = 40, -40
-        if extreme:  # The scores are all equal, since float32 would lose any differences.
+        if extreme:  # Equal powers of two: at this size, one rounding would overflow expf.
             each[:, :heads, 0], each[:, :heads, 1:] = 2**38, 0
+            each[:, heads : heads + kv_heads, 0] = -32
     return Scene(layout, lengths, qkv=qkv)
 
 
