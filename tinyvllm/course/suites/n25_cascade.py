@@ -1,5 +1,6 @@
 """Notebook 25: cascade attention, which reads a shared prefix once for a tile of requests."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -145,8 +146,9 @@ def _attend(layout: Layout, detail: str, requests: list[Request], reads: int = 0
     def work() -> None:
         cache.attention(crowd.pages, tokens, to_device([tokens], np.int32))(0, out, qkv)
 
+    run: Callable[..., Any] = run_watching_waits if reads else lambda work: work()
     with case(f"{tokens} decodes, {detail}, and {heads} heads of {head_dim}"):
-        trace = run_watching_waits(work) if reads else work()
+        trace = run(work)
         compare(out, exact, absolute=2 * SLACK)
         if trace is not None:
             distinct = requests[0].common + sum(each.own for each in requests)
