@@ -75,3 +75,6 @@ def test_the_overview_does_not_vouch_for_an_edited_answer(scratch):
     grade(scratch, *PAIRS)
     scratch.edit(FILE, "held += token", "held = token")
     assert marks(scratch) == "✓ ? ✓"
+    grade(scratch, "EMPTY = b''", *(each.replace('b""', "EMPTY") for each in PAIRS))
+    scratch.edit(FILE, "EMPTY = b''", "EMPTY = b'x'")
+    assert marks(scratch) == "✓ ? ✓"

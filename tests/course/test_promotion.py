@@ -169,6 +169,35 @@ def test_a_learners_file_is_not_blamed_for_a_slip_in_a_cell(scratch):
     )
 
 
+def test_a_draft_may_be_merged_into_one_cell_and_have_lines_of_spaces(scratch):
+    first, second, kernel, launcher, promotion = lesson_06(scratch)
+    merged = f"{first}\n    \n{second.partition(chr(10))[2]}\n// Mine."
+    edit = (
+        "from pathlib import Path; from tinyvllm.course import layout\n"
+        f"lesson = layout.read_notebook(file := Path({LESSON!r}))\n"
+        f"lesson['cells'] = [x for x in lesson['cells'] if x['source'] != {second!r}]\n"
+        "layout.write_notebook(file, lesson)"
+    )
+    cells = [first, second, kernel, launcher, edit, merged, kernel]
+    scratch.replay([*((cell, None) for cell in cells), (promotion, "reduce.cuh: written")])
+
+
+def test_an_error_in_a_python_draft_shows_only_the_draft(scratch):
+    scratch.edit("tinyvllm/kernels/rows.py", "def threads_for", "# Mine.\ndef threads_for")
+    cell, short = (
+        scratch.cell_for(LAUNCHER),
+        r"\ADraftError: .*\n  kernels/rmsnorm.py, line \d.*\s*\Z",
+    )
+    scratch.replay(
+        [
+            (cell.replace("-> None:", "-> None"), short),
+            (cell.replace("Array, bf16", "Arary, bf16"), short),
+            ("def helper(): pass", None),
+            (f"{cell}\nhelper()", "cannot see the notebook's variables"),
+        ]
+    )
+
+
 def test_misused_magics_say_what_is_wrong(scratch):
     kernel = "%%cuda\n__global__ void f() {\n    BODY\n}"
     cases = [

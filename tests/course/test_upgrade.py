@@ -77,6 +77,15 @@ def test_what_both_sides_changed_is_named_and_kept(origin, mine, state_folder):
     assert "// Mine." in mine.text(LESSON)
 
 
+def test_an_edited_draft_keeps_its_place_though_its_id_has_changed(origin, mine):
+    mine.edit(LESSON, "// One block per token.", "// Mine.")
+    mine.save(LESSON, lambda cells: [x | {"id": f"new-{x['id']}"} for x in cells])
+    before = mine.code(LESSON)
+    publish(origin, "one")
+    upgrade(mine)
+    assert mine.code(LESSON) == [x.replace("def rms(x):", "def rms(x):  # one") for x in before]
+
+
 def test_an_upgrade_that_git_refuses_changes_nothing(origin, mine):
     publish(origin, "one")
     before = mine.text(EXERCISES)
@@ -94,11 +103,16 @@ def test_work_is_copied_from_a_folder_that_is_no_clone(scratch, tmp_path, monkey
     old.tinyvllm("check", "04")
     (old.root / ".tinyvllm/my_kernels").mkdir()
     (old.root / ".tinyvllm/my_kernels/rmsnorm.cu").write_text("// Mine.")
+    theirs = ["exercises/helpers.py", "exercises/mine.ipynb", "notebooks/a/b.ipynb", "notes.ipynb"]
+    for path in theirs:
+        (old.root / path).parent.mkdir(exist_ok=True)
+        (old.root / path).write_text(path)
     assert f"upgrade --from {old.root}" in old.tinyvllm("course", "upgrade").stderr
 
     assert f"copied your answers in {EXERCISES}" in upgrade(scratch, "--from", old.root)
     assert re.search("04  ✓ ✓ ✓", scratch.tinyvllm("check").stdout)
     assert scratch.text(".tinyvllm/my_kernels/rmsnorm.cu") == "// Mine."
+    assert [scratch.text(path) for path in theirs] == theirs
 
     # A second import must not put the old answers over newer ones.
     scratch.edit(EXERCISES, "held += token", "held += token  # Newer")

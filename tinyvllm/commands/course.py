@@ -36,8 +36,9 @@ def reset(arguments: Namespace) -> int:
         print("If the notebook is open, choose File → Reload Notebook from Disk.")
     elif cells or restored:
         again = " ".join(["tinyvllm course reset --cells", *(each.path for each in edited)])
-        left = f"You still have your text in {', '.join(cells)}" if cells else "No cell was touched"
-        print(f"{left}. To get the course's cells back, save the notebook and run `{again}`.")
+        if cells:
+            print(f"You still have your text in {', '.join(cells)}.")
+        print(f"To get back a cell that you have edited, save its notebook and run `{again}`.")
     return 0
 
 

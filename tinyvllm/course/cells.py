@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import hashlib
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,7 +48,7 @@ def parse_marker(magic: str, line: str) -> Marker:
     parser.add_argument("--part", type=int, default=1)
     if magic == "cuda":
         parser.add_argument("-D", action="append", metavar="NAME=INTEGER")
-    given = parser.parse_args(shlex.split(line))
+    given = parser.parse_args(re.sub(r"(#|//).*", "", line).split())
     pattern, example = _PATHS[magic]
     if given.path and not re.fullmatch(pattern, given.path):
         parser.error(f"{given.path} is not a path that can be promoted: {example}")
@@ -94,7 +93,9 @@ def separator(path: str) -> str:
 def join_parts(path: str, parts: Mapping[int, str]) -> str:
     if missing := [part for part in range(1, max(parts)) if part not in parts]:
         raise CourseError(f"Part {missing[0]} of {path} is missing. Run its cell first.")
-    return separator(path).join(parts[part].strip("\n") for part in sorted(parts)) + "\n"
+    # IPython empties a line of spaces before it runs a cell, and the saved notebook keeps them.
+    texts = (re.sub(r"(?m)^[ \t]+$", "", parts[part]).strip("\n") for part in sorted(parts))
+    return separator(path).join(texts) + "\n"
 
 
 def part_name(name: str, part: int) -> str:
@@ -154,10 +155,10 @@ def _add_pieces(notebook: Path, pieces: dict[str, Piece]) -> None:
         elif magic in _PATHS and (marker := parse_marker(magic, line)).path:
             piece = pieces.setdefault(marker.path, Piece(marker.path, notebook))
             if piece.notebook != notebook or marker.part in piece.parts:
+                places = " and ".join(dict.fromkeys([piece.notebook.name, notebook.name]))
                 raise CourseError(
-                    f"Two cells claim {marker.path}: one in {piece.notebook.name} and one in "
-                    f"{notebook.name}. To experiment on a copy, leave out its path, or move "
-                    "the copy out of notebooks/."
+                    f"Two cells claim {marker.path}, in {places}. To experiment on a copy, leave "
+                    "out its path, or move the copy out of notebooks/."
                 )
             piece.parts[marker.part], piece.openings[marker.part] = body, f"%%{magic} {line}"
             piece.cell_numbers[marker.part] = number

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,7 +42,7 @@ class Verdict(NamedTuple):
     name: str
     status: str
     text: str  # What the learner is told.
-    judged: str  # The digest of the cell that it is about.
+    judged: str  # The digests of the cells that it is about.
 
 
 listeners: list[Callable[[Verdict], None]] = []  # How `tinyvllm check` hears of verdicts.
@@ -70,7 +71,7 @@ class Exercises:
         if name not in self.exercises:
             raise CourseError(f"The exercises here are {', '.join(self.exercises)}, not {name!r}")
         exercise, counts = self.exercises[name], not self.solutions
-        build, source, remark = self._find(name, answer) or (lambda: answer, "", "")
+        build, sources, remark = self._find(name, answer) or (lambda: answer, (), "")
         if counts:  # The answer may kill the process, and an earlier pass must not outlive it.
             progress.record(self.number, name, "failed")
         status, feedback, made = _judge_alone(self.number, name, build)
@@ -79,7 +80,7 @@ class Exercises:
             kept = "passed. `tinyvllm generate --my-kernels` now runs the model on your kernel."
             feedback = feedback.replace("passed.", kept, 1)
         text = f"{MARKS[status]} {exercise.title}: {feedback}\n{remark}".strip()
-        verdict = Verdict(self.number, name, status, text, digest(source) if source else "")
+        verdict = Verdict(self.number, name, status, text, " ".join(map(digest, sources)))
         if counts:
             progress.record(self.number, name, status, verdict.judged)
         for listener in listeners:
@@ -92,22 +93,20 @@ class Exercises:
         if course.loaded is None:
             return None
         from tinyvllm.course.notebook.answers import find_answer
-        from tinyvllm.course.notebook.steps import checks_in
+        from tinyvllm.course.notebook.steps import answers_written
 
         sheet = course.loaded.sheet
         folder = "solutions" if self.solutions else "exercises" if int(self.number) else "notebooks"
         view = sheet.view(PACKAGE.parent / folder / exercise_files()[self.number])
-        written = [text for key, text in checks_in(sheet.last_run) if key == name]
+        written = list(answers_written(sheet.last_run, name))
         held = [key for key, value in sheet.shell.user_ns.items() if value is answer]
-        if len(set(written)) != 1:  # A loop, say. The answer's first name is its own.
+        if len(written) != 1:  # A loop, say. The answer's first name is its own.
             written = [key for key in held if key == getattr(answer, "__name__", "")] or held
         if not written:
             return None
         titles = {key: exercise.title for key, exercise in self.exercises.items()}
         stubs = {version.digest for version in versions_of(self.number)}
-        return find_answer(
-            view, name, written[0], titles, lambda text: digest(text) in stubs, sheet.leftovers()
-        )
+        return find_answer(view, name, written[0], titles, lambda text: digest(text) in stubs)
 
 
 def run_check(exercise: Exercise, answer: Any) -> None:
@@ -152,4 +151,11 @@ def _cell_text(answer: Any) -> str:
     kernel = answer.kernel if isinstance(answer, CellKernel) else answer
     if not isinstance(kernel, Kernel):
         raise Mistake(f"This check needs the kernel from a %%cuda cell, and was given {answer!r}.")
-    return next(iter(kernel.module.source.files.values()))
+    source = kernel.module.source
+    (_, text), *headers = source.files.items()
+    # It will stand in for a file, which has neither the cell's -D nor the learner's own headers.
+    for name, header in headers:
+        if not (loader.FOLDER / name).exists():
+            first, *rest = re.split(rf'#\s*include\s*"{re.escape(name)}"', text)
+            text = first + header + "".join(rest)
+    return "".join(f"#define {name} {value}\n" for name, value in source.defines.items()) + text

@@ -30,9 +30,12 @@ def root() -> Path:
 
 
 def notebooks_in(folder: str) -> list[Path]:
-    """Those named as the course's are. Jupyter's Duplicate, `06_rmsnorm-Copy1.ipynb`, is not."""
-    files = sorted((root() / folder).glob("*.ipynb"))
-    return [file for file in files if re.fullmatch(r"(\d\d|[A-Z])_\w+", file.stem)]
+    return sorted(filter(is_course_name, (root() / folder).glob("*.ipynb")))
+
+
+def is_course_name(file: Path) -> bool:
+    """Jupyter's Duplicate, `06_rmsnorm-Copy1.ipynb`, is not named as the course's notebooks are."""
+    return bool(re.fullmatch(r"(\d\d|[A-Z])_\w+\.ipynb", file.name))
 
 
 def state_folder() -> Path:

@@ -4,13 +4,19 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from tinyvllm.course import live, originals
-from tinyvllm.course.cells import join_parts
+from tinyvllm.course.cells import claim_of, join_parts
+from tinyvllm.course.feedback import describe
 from tinyvllm.course.layout import PACKAGE, CourseError, read_text, stamp
 from tinyvllm.course.notebook.advice import advice_on
 from tinyvllm.course.notebook.sheet import Sheet
 from tinyvllm.course.promotion import promote
 from tinyvllm.course.workspace import Workspace
+from tinyvllm.device.errors import Explained
 from tinyvllm.kernels import loader
+
+
+class DraftError(Explained):
+    """A `%%module` cell raised an error."""
 
 
 @magics_class
@@ -28,7 +34,12 @@ class CourseMagics(Magics):
     @cell_magic
     def module(self, line: str, cell: str) -> None:
         """Run Python as a draft of a file of the package."""
-        self.workspace.module(line, cell)
+        try:
+            self.workspace.module(line, cell)
+        except Explained:
+            raise
+        except Exception as error:  # Its traceback would be mostly ours.
+            raise DraftError(describe(error)) from error
 
     @cell_magic
     def promote(self, line: str, cell: str) -> None:
@@ -43,6 +54,12 @@ class CourseMagics(Magics):
 
     def before_cell(self, info: ExecutionInfo) -> None:
         self.sheet.note(info)
+        if split := [path for path, parts in self.workspace.drafts.items() if len(parts) > 1]:
+            lesson = originals.original_pieces().get(split[0])
+            cells = self.sheet.view(lesson.notebook if lesson else None).cells
+            claims = [claim for cell in cells if cell.is_code and (claim := claim_of(cell.source))]
+            for path in split:
+                self.workspace.keep_only(path, {1, *(part for x, part in claims if x == path)})
         now = {path: stamp(PACKAGE / path) for path in self._stamps}
         if changed := [path for path in now if now[path] != self._stamps[path]]:
             self._stamps = now
@@ -55,6 +72,7 @@ class CourseMagics(Magics):
             assert self.sheet.shell.payload_manager is not None
             self.sheet.shell.payload_manager.write_payload({"source": "tinyvllm"})
             source = result.info.raw_cell if result.info else ""
+            error = error.__cause__ or error if isinstance(error, DraftError) else error
             if advice := advice_on(error, source or "", self.sheet):
                 print(advice)
 

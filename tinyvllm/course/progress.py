@@ -26,7 +26,7 @@ def read_progress(folder: Path | None = None) -> dict[str, dict[str, str]]:
 
 
 def record(number: str, name: str, status: str, judged: str = "") -> None:
-    """`judged` is the digest of the cell that the verdict is about."""
+    """`judged` has the digests of the cells that the verdict is about."""
     state_folder().mkdir(parents=True, exist_ok=True)
     with FileLock(state_folder() / "progress.lock"):
         progress = _read()
@@ -41,7 +41,7 @@ def is_edited_since(number: str, name: str, notebook: Path) -> bool:
     about = state_folder() / "judged" / f"{number}.{name}"
     if not (judged := read_text(about)) or notebook.stat().st_mtime <= about.stat().st_mtime:
         return False
-    return judged not in {digest(cell["source"]) for cell in read_notebook(notebook)["cells"]}
+    return not {*judged.split()} <= {digest(x["source"]) for x in read_notebook(notebook)["cells"]}
 
 
 def save_kernel(name: str, text: str) -> None:

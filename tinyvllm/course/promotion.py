@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tinyvllm.course import live, originals
-from tinyvllm.course.cells import Drafts, claim_of, file_text, magic_of, saved_pieces
+from tinyvllm.course.cells import Drafts, claim_of, digest, file_text, magic_of, saved_pieces
 from tinyvllm.course.feedback import CELL_LABEL, describe
 from tinyvllm.course.layout import CourseError
 from tinyvllm.course.notebook.rebuilding import rebuild
 from tinyvllm.course.notebook.sheet import Sheet, View
+from tinyvllm.course.notebook.slicing import plan
 from tinyvllm.course.notebook.steps import names_made, steps_of
 from tinyvllm.course.sync import write_package
 from tinyvllm.course.workspace import Workspace
@@ -27,7 +28,7 @@ def promote(paths: Sequence[str], check: str, workspace: Workspace, sheet: Sheet
     above = [cell.source for cell in view.cells[: view.running] if cell.is_code]
 
     def run_check() -> dict[str, Any]:
-        names = rebuild(_borrowed(check), above, (), sheet.leftovers(), from_package=True)
+        names = rebuild(plan(_borrowed(check), above), from_package=True)
         exec(live.compile_text("\n" + check, f"{CELL_LABEL}promote>"), names)
         return names
 
@@ -77,25 +78,25 @@ def _present_draft(path: str, view: View, workspace: Workspace) -> dict[int, str
     for cell in view.cells:
         if cell.is_code and (claim := claim_of(cell.source)) and claim[0] == path:
             body = magic_of(cell.source)[2]
-            if parts.setdefault(claim[1], body).strip() != body.strip():
+            if digest(parts.setdefault(claim[1], body)) != digest(body):
                 raise CourseError(
                     f"Two cells claim {path}, so nothing was promoted. To experiment on a copy, "
                     "leave the path out of its first line."
                 )
     run = workspace.drafts.get(path, {})
-    if not parts or run.keys() - parts.keys():
+    if not parts:
         raise CourseError(
             f"A cell for {path} is missing, so nothing was promoted. Its very first line must be "
             f"the magic with that path. `tinyvllm course reset --cells {path}` restores the cell."
         )
     if parts.keys() - run.keys():
         raise CourseError(f"Run every cell of {path} before you promote it.")
-    if any(run[part].strip() != body.strip() for part, body in parts.items()):
+    if any(digest(run[part]) != digest(body) for part, body in parts.items()):
         raise CourseError(
             f"The cell for {path} has been edited since it was run, so nothing was promoted. "
             "Run that cell, and then this one."
         )
-    return dict(run)
+    return {part: run[part] for part in parts}
 
 
 def _borrowed(check: str) -> set[str]:

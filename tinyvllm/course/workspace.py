@@ -78,6 +78,12 @@ class Workspace:
         self._rebuild_importers({module.__name__})
         self.pair_launchers()
 
+    def keep_only(self, path: str, parts: Collection[int]) -> None:
+        """Forget the parts of a draft whose cells are gone."""
+        if self.drafts[path].keys() - set(parts):
+            self.drafts[path] = {x: text for x, text in self.drafts[path].items() if x in parts}
+            self._edits += 1
+
     def pair_launchers(self) -> None:
         """Where a function has taken a kernel's name, let that name serve both."""
         for name, kernel in self.kernels.items():

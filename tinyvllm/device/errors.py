@@ -20,6 +20,10 @@ class CompileError(Explained, ValueError):
         self.log = log
 
 
+class NoSuchKernel(Explained, AttributeError):
+    """A source lacks the kernel that was asked for."""
+
+
 class KernelError(Explained, RuntimeError):
     """The emulator stopped a kernel.
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tinyvllm.device import checking
 from tinyvllm.device.base import Dim3, Geometry
+from tinyvllm.device.errors import NoSuchKernel
 from tinyvllm.device.holding import Launch, held
 from tinyvllm.device.select import current
 from tinyvllm.device.signature import Parameter, find_kernels
@@ -92,7 +93,7 @@ class Module:
     def __getattr__(self, name: str) -> Kernel:
         kernels: dict[str, Kernel] = self.__dict__.get("kernels", {})
         if name not in kernels:
-            raise AttributeError(f"This source has no kernel {name}; it has {sorted(kernels)}")
+            raise NoSuchKernel(f"A kernel named {name} is needed. This source has {[*kernels]}.")
         return kernels[name]
 
 

@@ -36,6 +36,7 @@ class Source:
 
     text: str
     files: Mapping[str, str]  # What the reader wrote, by name, for quoting in errors.
+    defines: Mapping[str, int]
 
     @classmethod
     def assemble(
@@ -64,7 +65,7 @@ class Source:
 
         for name, text in pieces.items():
             paste(name, text)
-        return cls("\n".join(lines) + "\n", files)
+        return cls("\n".join(lines) + "\n", files, defines or {})
 
     def quote(self, file: str, line: int) -> str:
         rows = self.files[file].split("\n")

@@ -7,7 +7,6 @@ EXERCISES = [
     ("!= gridDim.x - 1", "!= gridDim.x", "count from before"),
     ("atomicAdd(arrived, 1) !=", "blockIdx.x !=", "last to finish"),
     ("    __threadfence();\n    if (atomicAdd", "    if (atomicAdd", "seen before"),
-    ("return;\n    __threadfence();", "return;", "read old values"),
     ("!= gridDim.x - 1", "!= 0", "Only the last to arrive"),
     ("*arrived = 0;", "", "back to 0"),
     ("scores.max(axis=1, keepdims=True)", "0 * scores[:, :1]", "own `partial`"),
@@ -74,6 +73,7 @@ PROMOTIONS = [
 ]
 
 ALSO_RIGHT = [
+    ("return;\n    __threadfence();", "return;"),
     (STORE, "for (int i = 0; i < 3; ++i) row[i] = own[i];"),
     ("atomicAdd(arrived, 1) != gridDim.x - 1", "atomicAdd(arrived, 1) + 1 < gridDim.x"),
     ("chances[chances > chances[token]].sum()", "sum(x for x in chances if x > chances[token])"),

@@ -11,13 +11,11 @@ from tinyvllm.course.comparing import case, compare, poisoned, require, same
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.suites.ordering import (
     MARKS,
-    require_fence_after_count,
     require_fence_before_count,
     require_one_merger,
 )
 from tinyvllm.course.suites.probes import probe
 from tinyvllm.device import HostArray, Kernel, to_device, to_host, traced
-from tinyvllm.device.source import blank_comments
 
 # The emulator runs blocks in order. With this, the one with the middle index is the last.
 OTHER_ORDER = """
@@ -38,8 +36,6 @@ def check_merge(merged_average: Kernel) -> None:
     out, scratch, arrived, parts = (each.name for each in marked.parameters)
     require_one_merger(trace, out)
     require_fence_before_count(trace, scratch, arrived)
-    if "volatile" not in blank_comments(text):  # A volatile load gets no old value from a cache.
-        require_fence_after_count(trace, scratch, arrived)
     reads = trace.accesses(parts)
     require(
         len(set(zip(reads["block"], reads["index"] // 3, strict=True))) == 5,

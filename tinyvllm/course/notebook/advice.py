@@ -20,6 +20,11 @@ def advice_on(error: BaseException, source: str, sheet: Sheet) -> str:
     if reasons := [x.error for x in steps_of(source) if isinstance(x.error, CourseError)]:
         return str(reasons[0])
     if isinstance(error, NameError) and (advice := _cell_to_run(error.name or "", sheet)):
+        if _files_of(error)[-1].startswith(live.DRAFT_LABEL):
+            return (
+                "A draft is a file of the package, and cannot see the notebook's variables. "
+                f"Import or define {error.name} in the draft, or run its earlier parts."
+            )
         return advice
     if isinstance(error, SyntaxError) and not str(error.filename).endswith(".py"):
         is_cuda = "__global__" in source or UNFILLED in source
@@ -31,8 +36,8 @@ def advice_on(error: BaseException, source: str, sheet: Sheet) -> str:
             return ""
         culprits = originals.culprits(suspects, failure)
         return originals.way_back(culprits, "The cause is") if culprits else ""
-    is_suspicious = suspects and _may_come_from_package(error)
-    return originals.way_back(suspects, "The cause may be") if is_suspicious else ""
+    suspects = [path for path in suspects if _may_cause(path, error, source)]
+    return originals.way_back(suspects, "The cause may be") if suspects else ""
 
 
 def _fails_to_compile(source: str, drafts: Drafts) -> bool:
@@ -44,11 +49,18 @@ def _fails_to_compile(source: str, drafts: Drafts) -> bool:
     return False
 
 
-def _may_come_from_package(error: BaseException) -> bool:
-    """A typo in a cell does not. A result that is wrong may, though it is the cell that says so."""
+def _files_of(error: BaseException) -> list[str]:
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return [*files, error.filename or ""] if isinstance(error, SyntaxError) else files or [""]
+
+
+def _may_cause(path: str, error: BaseException, source: str) -> bool:
+    """It cannot cause a typo. It can cause a wrong result, though it is the cell that says so."""
+    files = _files_of(error)
+    if magic_of(source)[0] == "module" or isinstance(error, (ImportError, SyntaxError)):
+        return str(PACKAGE / path) in files or getattr(error, "name", "") == live.module_name(path)
     is_inside = any(file.startswith((str(PACKAGE), live.DRAFT_LABEL)) for file in files)
-    return is_inside or isinstance(error, (AssertionError, ImportError, SyntaxError))
+    return is_inside or isinstance(error, AssertionError)
 
 
 def _cell_to_run(name: str, sheet: Sheet) -> str:

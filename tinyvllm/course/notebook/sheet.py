@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
 from tinyvllm.course.cells import claim_of, likeness, telling_lines
 from tinyvllm.course.layout import PACKAGE, CourseError, read_notebook, stamp
-from tinyvllm.course.notebook.steps import names_defined, names_made
+from tinyvllm.course.notebook.steps import names_defined
 
 
 class Cell(NamedTuple):
@@ -22,6 +22,7 @@ class Cell(NamedTuple):
     source: str
     is_code: bool = True
     earlier: tuple[str, ...] = ()  # The texts that it had before.
+    is_guessed: bool = False  # Its text was run with no id, and may belong to another cell.
 
 
 class View(NamedTuple):
@@ -62,11 +63,6 @@ class Sheet:
     def has_run(self, source: str) -> bool:
         return any(run.cell.source.strip() == source.strip() for run in self._runs)
 
-    def leftovers(self) -> dict[str, Any]:
-        """The variables that no cell can be seen to have made, such as those of `%run`."""
-        made = frozenset().union(*(names_made(run.cell.source) for run in self._runs))
-        return {name: value for name, value in self.shell.user_ns.items() if name not in made}
-
     def view(self, usual_file: Path | None = None) -> View:
         """`usual_file` is taken to be this notebook, unless the front end names another."""
         request = getattr(self.shell, "parent_header", None) or {}
@@ -105,30 +101,33 @@ def _replay(cells: list[Cell], runs: list[Cell]) -> View:
         cells = [cell._replace(id=None) for cell in cells]
     new, index = 0, len(cells)  # The last `new` cells have no place yet.
     for run in runs:
-        if (found := _place_of(run, cells)) is None:
+        if not (places := _places_of(run, cells)):
             cells, new, index = [*cells, run], new + 1, len(cells)
             continue
-        earlier = (*dict.fromkeys([*cells[found].earlier, cells[found].source]),)
-        cells[index := found] = run._replace(id=run.id or cells[found].id, earlier=earlier)
+        before = cells[index := places[0]]
+        earlier = (*dict.fromkeys([*before.earlier, before.source]),)
+        is_guessed = before.is_guessed if before.source == run.source else len(places) > 1
+        cells[index] = Cell(run.id or before.id, run.source, True, earlier, is_guessed)
         if index < (old := len(cells) - new):
             cells, index, new = [*cells[:index], *cells[old:], *cells[index:old]], index + new, 0
     return View(cells, index)
 
 
-def _place_of(run: Cell, cells: list[Cell]) -> int | None:
+def _places_of(run: Cell, cells: list[Cell]) -> list[int]:
+    """The cells that this run may have come from, the likeliest first."""
     if run.id and run.id in (ids := [cell.id for cell in cells]):
-        return ids.index(run.id)
+        return [ids.index(run.id)]
     alike = {}
     for index, cell in enumerate(cells):
         if not cell.is_code or (run.id and cell.id):
             continue
         claims = claim_of(run.source), claim_of(cell.source)
         if cell.source.strip() == run.source.strip() or (all(claims) and claims[0] == claims[1]):
-            return index
+            return [index]
         is_namesake = names_defined(cell.source) & names_defined(run.source) and not any(claims)
         if not all(claims) and (is_namesake or likeness(cell.source, run.source) >= 0.6):
             alike[index] = [telling_lines(text) for text in (*cell.earlier, cell.source)]
-    return max(alike, key=lambda x: _fit(telling_lines(run.source), x, alike), default=None)
+    return sorted(alike, key=lambda x: _fit(telling_lines(run.source), x, alike), reverse=True)
 
 
 def _fit(lines: set[str], index: int, alike: dict[int, list[set[str]]]) -> tuple[bool, float]:

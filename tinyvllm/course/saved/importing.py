@@ -5,7 +5,14 @@ from pathlib import Path
 
 from tinyvllm.course import progress
 from tinyvllm.course.cells import digest
-from tinyvllm.course.layout import CourseError, back_up, read_notebook, root, state_folder
+from tinyvllm.course.layout import (
+    CourseError,
+    back_up,
+    is_course_name,
+    read_notebook,
+    root,
+    state_folder,
+)
 from tinyvllm.course.saved.ledger import versions_of
 
 
@@ -21,15 +28,17 @@ def import_work(old: Path) -> list[str]:
         here = root() / "exercises" / file.name
         if written := _written(file):
             mine = _written(here) if here.exists() else set()
+            if not here.exists() and not is_course_name(file):
+                continue  # It is copied below.
             if not mine:
                 back_up([here])
                 here.write_bytes(file.read_bytes())
                 news.append(f"copied your answers in exercises/{file.name}")
             elif not written <= mine:
                 news += _copy_beside(file, here)
-    for file in sorted((old / "notebooks").glob("*.ipynb")):
-        if not (here := root() / "notebooks" / file.name).exists():
-            news += _copy_beside(file, here)
+    for file in _files_of_their_own(old):
+        if not (here := root() / file.relative_to(old)).exists():
+            news += _copy_beside(file, here) if is_course_name(file) else _copy(file, here)
     for file in sorted((old / ".tinyvllm" / "my_kernels").glob("*.cu")):
         if not (here := state_folder() / "my_kernels" / file.name).exists():
             progress.save_kernel(file.name, file.read_text(encoding="utf-8-sig"))
@@ -41,7 +50,19 @@ def import_work(old: Path) -> list[str]:
             if known.get(number, {}).get(name, "unfilled") == "unfilled":
                 progress.record(number, name, status)
     news += ["copied your progress"] if marks else []
-    return [*news, f"{old} is unchanged. Your edits to lessons and promoted files stay there."]
+    return [*news, f"{old} is unchanged. All else, such as your edits to lessons, stays there."]
+
+
+def _files_of_their_own(old: Path) -> list[Path]:
+    """Wherever a notebook may be, or a file that one reads."""
+    files = [*old.glob("*.ipynb"), *old.glob("*.py")]
+    files += [file for folder in ("exercises", "notebooks") for file in (old / folder).rglob("*")]
+    return sorted(
+        file
+        for file in files
+        if file.is_file()
+        and not any(x.startswith((".", "__")) for x in file.relative_to(old).parts)
+    )
 
 
 def _written(file: Path) -> set[str]:
@@ -53,13 +74,18 @@ def _written(file: Path) -> set[str]:
     return {digest(text) for text in texts} - {x.digest for x in versions_of(file.name[:2])}
 
 
+def _copy(file: Path, copy: Path) -> list[str]:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_bytes(file.read_bytes())
+    return [f"copied {file.name} to {copy.relative_to(root())}"]
+
+
 def _copy_beside(file: Path, here: Path) -> list[str]:
     """Under a name that cannot be taken for one of the course's."""
     for count in itertools.count(1):
         copy = here.with_stem(f"{here.stem}-old{count}")
         if not copy.exists():
-            copy.write_bytes(file.read_bytes())
-            return [f"copied {file.name} to {copy.relative_to(root())}"]
+            return _copy(file, copy)
         if copy.read_bytes() == file.read_bytes():
             break
     return []

@@ -48,7 +48,8 @@ def merge(
                 continue
             if not each.is_untouched:
                 side = "above" if is_code else "below"
-                notes.append(f"a cell that you edited has a new version; yours is just {side} it")
+                what = f"your cell in {each.exercise!r}" if each.exercise else "a cell of yours"
+                notes.append(f"{what} has a new version; yours is just {side} it")
             if not each.is_untouched or id(each) in needed:
                 group.insert(len(group) - is_code, _as_learners(each.cell))
         elif not each.is_untouched or id(each) in needed:

@@ -87,8 +87,8 @@ def _carry(path: str, content: bytes, base: str) -> str:
             first, theirs, new = (parse_notebook(text, file) for text in texts)
             cells, kept, clashes = carry_edits(first["cells"], theirs["cells"], new["cells"])
             write_notebook(file, new | {"cells": cells})
-            clash = f"; {clashes} more changed in the course too, and follow as raw cells"
-            return f"new version, with {kept} cells of yours{clash * bool(clashes)}"
+            clash = f" Cells that the course changed too, with yours just below: {clashes}."
+            return f"new version. Cells of yours kept in place: {kept}.{clash * bool(clashes)}"
     return "the course changed it too, so yours is only in the backup"
 
 
