@@ -1,3 +1,4 @@
+import contextlib
 from pathlib import Path
 from unittest import mock
 
@@ -7,7 +8,7 @@ import pytest
 from tests import tiny
 from tests.driving import TINY_OPTIONS
 from tinyvllm import LLM
-from tinyvllm.device import current
+from tinyvllm.device import checked, current
 from tinyvllm.model.hub import DEFAULT_MODEL, find_model
 
 
@@ -55,3 +56,10 @@ def real_llm(real_folder):
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     return tiny.write_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(params=["native", "checked"])
+def both_modes(request):
+    """Once on whichever device is present, and once on the checking emulator."""
+    with checked() if request.param == "checked" else contextlib.nullcontext():
+        yield

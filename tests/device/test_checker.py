@@ -8,7 +8,8 @@ from tinyvllm.device import KernelError, checked, compile_cuda, to_device, to_ho
 
 def run(body, threads=64, size=64, shared_bytes=0):
     """The body starts on line 3."""
-    kernel = compile_cuda(f"__global__ void f(float* x) {{\nint t = threadIdx.x;\n{body}\n}}").f
+    head = "__constant__ float table[16]; __global__ void f(float* x) {\nint t = threadIdx.x;"
+    kernel = compile_cuda(f"{head}\n{body}\n}}").f
     x = to_device(np.arange(size), np.float32)
     with checked():
         kernel[2, threads, shared_bytes](x)
@@ -70,6 +71,77 @@ FAULTS = {
         4,
         "lane 16",
     ),
+    "past a local array": (
+        "float a[4] = {};\nx[t] = a[t];",
+        "out-of-bounds",
+        4,
+        4,
+        "index 4 of an array that has 4",
+    ),
+    "a store past a local array": (
+        "float a[4];\nfor (int i = 0; i <= 4; ++i) a[i] = t;\nx[t] = a[0];",
+        "out-of-bounds",
+        0,
+        4,
+        "index 4",
+    ),
+    "past a struct's array": (
+        "struct { float at[8]; } v = {};\nx[t] = v.at[t];",
+        "out-of-bounds",
+        8,
+        4,
+        "index 8",
+    ),
+    "past a row": ("__shared__ float s[64][2];\ns[0][t] = 1;", "out-of-bounds", 2, 4, "index 2"),
+    "past a constant array": ("x[t] = table[t];", "out-of-bounds", 16, 3, "16 elements"),
+    "a struct from a call": (
+        "((float2*)x)[t] = make_float2(1, 2);",
+        "out-of-bounds",
+        32,
+        3,
+        "wrote x[64:66]",
+    ),
+    "a store to a constant": ("float* p = table + t;\n*p = 1;", "crash", 0, 4, "wrote table[0]"),
+    "an atomic on a local": ("int n = 0;\natomicAdd(&n, 1);", "crash", 0, 4, "local variable"),
+    "a sum that is never zeroed": (
+        "float sum;\nfor (int i = 0; i < t; ++i) sum += i;\nx[t] = sum;",
+        "unwritten",
+        0,
+        None,
+        "sum",
+    ),
+    "an index that is never set": ("int i;\nx[t + i] = 1;", "unwritten", 0, None, "uninitialised"),
+    "an array that is never zeroed": (
+        "float a[4];\nfor (int i = 0; i < t; ++i) a[i % 4] += 1;\nx[t] = a[t % 4];",
+        "unwritten",
+        0,
+        None,
+        "wrote x[0]",
+    ),
+    "too large for an int": (
+        "x[t] = (int)(x[t] * 3e9f);",
+        "undefined",
+        1,
+        3,
+        "converted 3e+09 to int",
+    ),
+    "a constant that is too large": (
+        "float big = 3e9f;\nx[t] = (int)big;",
+        "undefined",
+        0,
+        4,
+        "3e+09",
+    ),
+    "NaN to an int": ("x[t] = (int)(x[t] / x[t]);", "undefined", 0, 3, "nan"),
+    "negative to unsigned": (
+        "x[t] = (unsigned)-x[t];",
+        "undefined",
+        1,
+        3,
+        "converted -1 to unsigned",
+    ),
+    "a shift by 32": ("x[t] = 1u << t;", "undefined", 32, 3, "by 32"),
+    "an assertion": ("assert(t < 7);", "crash", 7, 3, "`t < 7` false"),
     "trap": ("if (t == 9) __trap();", "crash", 9, 3, "__trap"),
     "too much shared": ("__shared__ float s[20000];\ns[t] = 0;", "limit", 0, 3, "80,000 bytes"),
 }
@@ -81,6 +153,7 @@ def test_fault(name):
     with pytest.raises(KernelError) as caught:
         run(body)
     error = caught.value
+    line = line or error.line  # Compilers point at an uninitialised variable in different places.
     assert (error.kind, error.thread, error.line) == (kind, (thread, 0, 0), line), str(error)
     assert words in str(error)
     assert f"line {line}:  {body.splitlines()[line - 3]}" in str(error)
@@ -111,6 +184,7 @@ def test_a_fault_inside_a_device_function_names_the_call_too():
         ("x[t] = __shfl_down_sync(~0u, t, 3);", lambda t: t + 3 if t % 32 < 29 else t),
         ("x[t] = __shfl_up_sync(~0u, t, 1, 8);", lambda t: t - 1 if t % 8 else t),
         ("x[t] = __shfl_sync(~0u, t, 2, 16);", lambda t: t // 16 * 16 + 2),
+        ("int v;\nif (t % 32 == 0) v = t;\nx[t] = __shfl_sync(~0u, v, 0);", lambda t: t // 32 * 32),
         ("x[t] = __popc(__ballot_sync(~0u, t < 40));", lambda t: 32 if t < 32 else 8),
     ],
 )

@@ -41,7 +41,7 @@ def test_bf16_rounds_as_ml_dtypes_does():
     ("source", "words"),
     [
         ("__global__ void f(int* x) {\n\n    x[0] = oops;\n}", r"mine.cu, line 3:  x\[0\] = oops;"),
-        ("\n#include <cstdint>\n", r"(?s)without system headers.*line 2"),
+        ("\n#include <vector>\n", r"(?s)<vector> is not supported.*line 2"),
         ("__global__ void f(float* x) { x[0] = x[1]**2; }", r"C has no \*\*"),
         ("__global__ void f(bf16* x) { bf16 y = x[0] + x[1]; }", "Keep a result in a float"),
         ("__global__ void f(float* x) { x[0][1] = 0; }", "one dimension"),
@@ -52,9 +52,10 @@ def test_bf16_rounds_as_ml_dtypes_does():
         ("__global__ void f(int* x) {\n  if (x)\n    x[0] = 1;\n  }\n}", r"closes nothing.*\n.*4:"),
         ("__global__ void f(int* x) {}\nstruct A {}", "line 2:  struct A"),
         ("__global__ f(int* x) { oops; }", "returns nothing"),
+        ("__global__ int f() { return 1; }", "void"),
+        ("__global__ void f(int*) {}\n__global__ void f(float*) {}", "no two may share"),
         ('#include "absent.cuh"', "no header named"),
-        ("template <int N> __global__ void f(int* x) {}", "is a template"),
-        ("__global__ void f(float3 x) {}", "cannot be passed from Python"),
+        ("__global__ void f(float& x) {}", "cannot be passed from Python"),
     ],
 )
 def test_compile_errors(source, words):

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tinyvllm.device import CompileError, Source
+from tests.conformance.cases import FILES, source_of
+from tinyvllm.device import CompileError, Module, Source, describing
 from tinyvllm.device.cuda import nvrtc
 from tinyvllm.kernels import loader, tensor_attention
 
@@ -23,10 +24,22 @@ def test_compiles(name, sm):
         sizes |= {"WARPS": 8, "MIN_SPAN": 256, "PARTS": 16, "MOST_PARTS": 8}
         sizes |= {"WIDTH": 2048} if "row_pair.cuh" in loader.read(name) else {}
         sizes |= {"DEPTH": 2} if name == "add_norm.cu" else {}
-        module = loader.load(name, **sizes)
+        # The course's code must also compile where bf16 is NVIDIA's own type.
+        text = "#include <cuda_bf16.h>\n" * (head_dim == 128 and sm in (75, 90)) + loader.read(name)
+        module = Module(Source.assemble({name: text}, sizes, loader.read))
         cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, sm)
         assert cubin.read_bytes().startswith(b"\x7fELF")
         assert len(symbols) == module.source.text.count("__global__")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", FILES)
+def test_nvidias_compiler_and_headers_see_the_same_parameters(file):
+    module = Module(source_of(file), checked=True)
+    cubin, _ = nvrtc.compile_cubin(module.source, module.entries, 90)
+    found = [describing.read_facts(each).parts for each in nvrtc.facts_of(cubin)]
+    for name, types in zip(module.entries, found, strict=False):
+        assert types == tuple(each.type for each in module.kernels[name].parameters)
 
 
 def test_an_error_points_at_the_line_as_written():

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tinyvllm.device import CompileError, Kernel, Module, current
-from tinyvllm.device.source import blank_comments
+from tinyvllm.device import CompileError, Kernel, Module
+from tinyvllm.device.declarations import blank_comments, declarations
 
 UNFILLED = "YOUR_CODE_HERE"
 
@@ -26,12 +26,12 @@ class CellKernel:
     @property
     def kernel(self) -> Kernel:
         try:
-            current().prepare(module := self.build())
+            (module := self.build()).prepare()
         except CompileError as error:
             raise CompileError(f"{self.name} did not compile:\n{error}") from None
-        if self.name not in module.kernels:
+        if not isinstance(kernel := getattr(module, self.name, None), Kernel):
             raise CompileError(f"Its cell no longer has a kernel named {self.name}.")
-        return module.kernels[self.name]
+        return kernel
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
         return self.kernel[configuration]
@@ -58,4 +58,11 @@ class CellKernel:
 def kernel_names(text: str) -> list[str]:
     """Found leniently, because the text may be anything but valid."""
     code = re.sub(r"__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\)", "", blank_comments(text))
+    code = re.sub(r"(?m)^\s*#(.*\\\n)*.*", "", code)
     return re.findall(r"__global__[\w\s]*?(\w+)\s*\(", code)
+
+
+def variable_names(text: str) -> list[str]:
+    """Its `__device__` and `__constant__` variables."""
+    found = [each for each in declarations(text) if each.kind in ("device", "constant")]
+    return [each.name.rpartition("::")[2] for each in found]

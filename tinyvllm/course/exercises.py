@@ -16,7 +16,7 @@ from tinyvllm.course.feedback import describe
 from tinyvllm.course.layout import PACKAGE, CourseError
 from tinyvllm.course.saved.ledger import versions_of
 from tinyvllm.course.suites import on_each_device
-from tinyvllm.device import CompileError, Kernel
+from tinyvllm.device import CompileError, Kernel, Source
 from tinyvllm.kernels import loader
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Exercises:
             progress.record(self.number, name, "failed")
         status, feedback, made = _judge_alone(self.number, name, build)
         if status == "passed" and exercise.is_kept and counts:
-            progress.save_kernel(str(exercise.replaces), _cell_text(made))
+            progress.save_kernel(str(exercise.replaces), _cell_text(made, str(exercise.replaces)))
             kept = "passed. `tinyvllm generate --my-kernels` now runs the model on your kernel."
             feedback = feedback.replace("passed.", kept, 1)
         text = f"{MARKS[status]} {exercise.title}: {feedback}\n{remark}".strip()
@@ -115,7 +115,7 @@ def run_check(exercise: Exercise, answer: Any) -> None:
     if exercise.replaces is None:
         on_each_device(lambda: exercise.check(answer))()
     else:
-        with loader.replaced({exercise.replaces: _cell_text(answer)}):
+        with loader.replaced({exercise.replaces: _cell_text(answer, exercise.replaces)}):
             on_each_device(exercise.check)()
 
 
@@ -147,7 +147,7 @@ def _judge_alone(number: str, name: str, build: Callable[[], Any]) -> tuple[str,
     return "failed", f"not yet.\n{story}", None
 
 
-def _cell_text(answer: Any) -> str:
+def _cell_text(answer: Any, replaces: str) -> str:
     kernel = answer.kernel if isinstance(answer, CellKernel) else answer
     if not isinstance(kernel, Kernel):
         raise Mistake(f"This check needs the kernel from a %%cuda cell, and was given {answer!r}.")
@@ -158,4 +158,6 @@ def _cell_text(answer: Any) -> str:
         if not (loader.FOLDER / name).exists():
             first, *rest = re.split(rf'#\s*include\s*"{re.escape(name)}"', text)
             text = first + header + "".join(rest)
-    return "".join(f"#define {name} {value}\n" for name, value in source.defines.items()) + text
+    ours = Source.assemble({replaces: loader.read(replaces)}, read_header=loader.read)
+    sizes = set(re.findall(r"\w+", "".join(ours.files.values())))  # Its launcher defines these.
+    return "".join(f"#define {x} {y}\n" for x, y in source.defines.items() if x not in sizes) + text

@@ -12,12 +12,13 @@ from typing import Any
 from tinyvllm.course import live
 from tinyvllm.course.cell_kernel import UNFILLED, CellKernel, kernel_names
 from tinyvllm.course.cells import cuda_files, join_parts, magic_of, parse_marker
-from tinyvllm.device import CompileError, Module, Source, current
-from tinyvllm.device.source import blank_comments
+from tinyvllm.device import HostArray, Module, Source, to_host, upload
+from tinyvllm.device.declarations import blank_comments
 from tinyvllm.kernels import loader
 
 # Never emptied, as in the loader: a captured CUDA graph may still point into any of them.
 _compiled: dict[str, Module] = {}
+_first_values: dict[tuple[Module, str], HostArray] = {}
 
 
 class Workspace:
@@ -62,12 +63,14 @@ class Workspace:
                 self.names[name] = self.kernels[name]
         self.pair_launchers()
         try:
-            current().prepare(module := build())
+            (module := build()).prepare()
         except NotImplementedError:
             print(f"Not compiled yet: put your code in place of {UNFILLED}.")
             return
-        if lost := [name for name in kernel_names(cell) if name not in module.kernels]:
-            raise CompileError(f"A kernel must begin `__global__ void {lost[0]}(`.")
+        for name, array in module.variables.items():
+            # Running the cell again starts its variables afresh, though it compiles nothing.
+            upload(array, _first_values.setdefault((module, name), to_host(array)))
+            self.names[name.rpartition("::")[2]] = array
 
     def module(self, line: str, cell: str) -> None:
         path, part, _ = parse_marker("module", line)

@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tinyvllm.device.arrays import Array, HostArray, Shape, bf16, expect, expect_contiguous
 from tinyvllm.device.base import Gemm
-from tinyvllm.device.checking import checked, traced
+from tinyvllm.device.checking import checked, is_on, traced
+from tinyvllm.device.emulator import earlier
 from tinyvllm.device.errors import CompileError, DeviceError, KernelError
+from tinyvllm.device.graphs import ALLOCATION, COPY, capture, refuse_during_capture
 from tinyvllm.device.holding import Launch, held, hold_launches, precompile
 from tinyvllm.device.kernel import Kernel, Module
 from tinyvllm.device.select import current
@@ -47,6 +49,7 @@ __all__ = [
 
 def empty(shape: Shape, dtype: DTypeLike = bf16) -> Array:
     """Reserve device memory. Its contents are whatever was there before."""
+    refuse_during_capture(ALLOCATION)
     return current().empty(shape, dtype)
 
 
@@ -62,6 +65,7 @@ def to_host(array: Array, dtype: DTypeLike | None = None) -> HostArray:
     """Wait for the kernels launched so far, then copy a device array into a NumPy array."""
     if not current().owns(array):
         raise TypeError(f"to_host needs a device array, not {type(array).__name__}")
+    _wait()
     host = current().download(array)
     return host if dtype is None else host.astype(dtype, copy=False)
 
@@ -81,6 +85,7 @@ def queue_download(array: Array) -> Callable[[], HostArray]:
     if not current().owns(array):
         raise TypeError(f"queue_download needs a device array, not {type(array).__name__}")
     expect_contiguous("the array", array)
+    _wait()
     return current().queue_download(array)
 
 
@@ -92,26 +97,26 @@ def _fitting(destination: Array, source: HostArray) -> HostArray:
             f"The source is {source.dtype}, and the destination holds {destination.dtype}"
         )
     expect("the destination", destination, source.dtype, source.shape)
+    _wait()
     return np.asarray(source, order="C")
+
+
+def _wait() -> None:
+    """What follows takes its turn behind every kernel launched so far."""
+    refuse_during_capture(COPY)
+    earlier.forget()
 
 
 def synchronize() -> None:
     """Wait for the kernels launched so far."""
+    _wait()
     current().synchronize()
 
 
-def capture(work: Callable[[], object]) -> Callable[[], None]:
-    """Record the launches that `work` makes as a CUDA graph; return a function that replays it.
-
-    `work` may launch kernels and `gemm`, and nothing else: no copies and no allocations.
-    """
-    return current().capture(work)
-
-
 def compile_cuda(text: str, name: str = "kernel.cu", **defines: int) -> Module:
-    """Compile CUDA source. Its kernels are the attributes of the result."""
+    """Compile CUDA source. Its kernels and variables are the attributes of the result."""
     module = Module(Source.assemble({name: text}, defines), checked=True)
-    current().prepare(module)
+    module.prepare()
     return module
 
 
@@ -148,8 +153,14 @@ def gemm(
             raise ValueError(f"{name} has {array.size} elements, and this product needs {needed}")
     if not (m and n):
         return
-    call = Gemm(transpose_a, transpose_b, m, n, k, a, lda, b, ldb, c, ldc)
+    _multiply(Gemm(transpose_a, transpose_b, m, n, k, a, lda, b, ldb, c, ldc))
+
+
+def _multiply(call: Gemm) -> None:
     if (launches := held.get()) is not None:
-        launches.append(Launch(None, lambda: device.gemm(call)))
-    else:
-        device.gemm(call)
+        launches.append(Launch(None, lambda: _multiply(call)))
+        return
+    current().gemm(call)
+    earlier.forget()
+    if is_on():
+        earlier.remember_gemm(current().address(call.c), call.c.nbytes)

@@ -10,6 +10,7 @@ from tinyvllm.device.arrays import Array, HostArray, Shape
 
 if TYPE_CHECKING:
     from tinyvllm.device.kernel import Kernel, Module
+    from tinyvllm.device.program import Program
 
 Dim3 = tuple[int, int, int]
 
@@ -83,7 +84,7 @@ class Device(ABC):
         """Free and total bytes."""
 
     @abstractmethod
-    def prepare(self, module: "Module") -> None:
+    def prepare(self, module: "Module") -> "Program":
         """Compile the module now, so that an error in it does not wait for the first launch."""
 
     def compile(self, module: "Module") -> None:

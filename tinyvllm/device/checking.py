@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from tinyvllm.device.base import Device, Geometry
 from tinyvllm.device.emulator import runtime
+from tinyvllm.device.emulator.build import Mode, library_for
 from tinyvllm.device.emulator.trace import Trace
+from tinyvllm.device.program import Program
 
 if TYPE_CHECKING:
-    from tinyvllm.device.kernel import Kernel
+    from tinyvllm.device.kernel import Kernel, Module
 
 _checking: ContextVar[bool] = ContextVar("checking", default=False)
 _trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -53,11 +55,26 @@ def is_on() -> bool:
     return _checking.get()
 
 
+def prepare(module: "Module") -> Program:
+    return library_for(module, Mode.CHECKED).program
+
+
 def launch(device: Device, kernel: "Kernel", geometry: Geometry, arguments: Sequence[Any]) -> None:
+    packed = [x.pack(each) for x, each in zip(kernel.parameters, arguments, strict=True)]
+    variables = kernel.module.variables
     if device.name == "cpu":
-        runtime.run(kernel, geometry, arguments, checked=True, trace=_trace.get())
+        runtime.run_checked(kernel, geometry, packed, variables, _trace.get())
         return
     from tinyvllm.device.cuda.mirror import mirrored
 
-    with mirrored(device, arguments) as copies:
-        runtime.run(kernel, geometry, copies, checked=True, trace=_trace.get())
+    arrays = [*(x.array for each in packed for x in each.arrays), *variables.values()]
+    with mirrored(device, arrays) as copies:
+        addresses = {id(x): device.address(y) for x, y in zip(copies, arrays, strict=True)}
+        left = iter(copies)
+        packed = [
+            x._replace(arrays=tuple(y._replace(array=next(left)) for y in x.arrays)) for x in packed
+        ]
+        variables = dict(zip(variables, left, strict=True))
+        runtime.run_checked(
+            kernel, geometry, packed, variables, _trace.get(), lambda x: addresses.get(id(x), 0)
+        )

@@ -1,5 +1,7 @@
 """What can go wrong between Python and a kernel."""
 
+import math
+
 
 class Explained(Exception):
     """An error whose message is the whole story, so that a notebook shows it with no traceback."""
@@ -27,8 +29,9 @@ class NoSuchKernel(Explained, AttributeError):
 class KernelError(Explained, RuntimeError):
     """The emulator stopped a kernel.
 
-    `kind` is one of "out-of-bounds", "misaligned", "unwritten", "race", "divergent", "crash" and
-    "limit". `thread` and `block` are (x, y, z) indices; `line` counts from 1 in `file`.
+    `kind` is one of "out-of-bounds", "misaligned", "unwritten", "race", "divergent",
+    "undefined", "crash" and "limit". `thread` and `block` are (x, y, z) indices; `line` counts
+    from 1 in `file`.
     """
 
     def __init__(
@@ -42,3 +45,10 @@ class KernelError(Explained, RuntimeError):
     ) -> None:
         super().__init__(message)
         self.kind, self.thread, self.block, self.file, self.line = kind, thread, block, file, line
+
+
+def too_many_threads(kernel: str, most: int, block: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"A block of {kernel} holds at most {most:,} threads, not {math.prod(block):,}. Its "
+        "__launch_bounds__ set that limit, or on a GPU the registers that it needs."
+    )

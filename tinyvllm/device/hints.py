@@ -4,6 +4,22 @@ import re
 
 # A pattern for the compiler's message, one for the line that it names, and what to say.
 _HINTS = [
+    (
+        "constant memory",
+        "",
+        "A kernel can only read __constant__ memory. Python sets it, with upload().",
+    ),
+    (
+        "variable length array|variable-length|must have a constant value",
+        r"\w\s+\w+\s*\[",
+        "An array's size must be known when it is compiled. Use a constant, a template, or "
+        "`extern __shared__`.",
+    ),
+    (
+        r"(ambiguous|more than one).*(__half|bfloat16)|(__half|bfloat16).*ambiguous",
+        "",
+        "half and bfloat16 do not mix with other types. Convert one side, as with __half2float.",
+    ),
     ("", r"[\w)\]]\s*\*\*\s*[\w(]", "C has no **. Write x * x, or powf(x, y)."),
     ("preprocessing directive", "", "A comment starts with //, and not with #."),
     (

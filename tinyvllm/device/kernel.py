@@ -3,15 +3,19 @@
 import functools
 import math
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
-from tinyvllm.device import checking
+from tinyvllm.device import checking, templates
+from tinyvllm.device.arrays import Array
 from tinyvllm.device.base import Dim3, Geometry
+from tinyvllm.device.declarations import Declaration, declared_name
 from tinyvllm.device.errors import NoSuchKernel
 from tinyvllm.device.holding import Launch, held
+from tinyvllm.device.program import Program
 from tinyvllm.device.select import current
-from tinyvllm.device.signature import Parameter, find_kernels
+from tinyvllm.device.signature import Parameter
 from tinyvllm.device.source import Source
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -26,10 +30,8 @@ class Kernel:
     is a number or a tuple of up to three. A third entry gives bytes of `extern __shared__` memory.
     """
 
-    def __init__(
-        self, module: "Module", name: str, parameters: tuple[Parameter, ...], early: bool = False
-    ) -> None:
-        self.module, self.name, self.parameters, self._early = module, name, parameters, early
+    def __init__(self, module: "Module", name: str, early: bool = False) -> None:
+        self.module, self.name, self._early = module, name, early
 
     @functools.cached_property
     def early(self) -> "Kernel":
@@ -37,7 +39,15 @@ class Kernel:
 
         It must wait for that one itself: see kernels/early.cuh. Before sm_90 this changes nothing.
         """
-        return Kernel(self.module, self.name, self.parameters, early=True)
+        return Kernel(self.module, self.name, early=True)
+
+    @functools.cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """As the compiler describes them, so asking for them compiles the module."""
+        program = checking.prepare(self.module) if checking.is_on() else self.module.prepare()
+        if self.name not in program.parameters:
+            raise NoSuchKernel(f"An #if has left {self.name} out of this source.")
+        return program.parameters[self.name]
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(each.name for each in self.parameters)})>"
@@ -58,6 +68,11 @@ class Kernel:
         return functools.partial(self._launch, Geometry(grid, block, shared_bytes, self._early))
 
     def _launch(self, geometry: Geometry, *values: Any) -> None:
+        is_empty = 0 in geometry.grid  # An empty batch: CUDA would call it an error.
+        if (launches := held.get()) is not None:
+            again = functools.partial(self._launch, geometry, *values)
+            launches += [] if is_empty else [Launch(self, again)]
+            return
         if len(values) != len(self.parameters):
             raise TypeError(f"{self!r} takes {len(self.parameters)} arguments, not {len(values)}")
         device = current()
@@ -65,18 +80,45 @@ class Kernel:
             parameter.accept(value, device)
             for parameter, value in zip(self.parameters, values, strict=True)
         ]
-        if 0 in geometry.grid:  # An empty batch: CUDA would call it an error.
+        if is_empty:
             return
-        if (launches := held.get()) is not None:
-            launches.append(Launch(self, lambda: device.launch(self, geometry, arguments)))
-        elif checking.is_on():
+        if checking.is_on():
             checking.launch(device, self, geometry, arguments)
         else:
             device.launch(self, geometry, arguments)
 
 
+class Template(Kernel):
+    """A template kernel. `kernel.of(256, np.float32)` is CUDA's `kernel<256, float>`.
+
+    As in CUDA, a type that the launch's arguments show may be left out.
+    """
+
+    def __init__(
+        self, module: "Module", declared: Declaration, *given: str, early: bool = False
+    ) -> None:
+        super().__init__(module, declared.name, early)
+        self._declared, self._given = declared, given
+
+    @functools.cached_property
+    def early(self) -> "Template":
+        return Template(self.module, self._declared, *self._given, early=True)
+
+    def of(self, *arguments: Any) -> "Template":
+        spelled = map(templates.spell, arguments)
+        return Template(self.module, self._declared, *self._given, *spelled, early=self._early)
+
+    def __repr__(self) -> str:
+        names = ", ".join(map(declared_name, self._declared.parameters))
+        return f"<kernel {self.name}<{', '.join(self._declared.template or ())}>({names})>"
+
+    def _launch(self, geometry: Geometry, *values: Any) -> None:
+        arguments = templates.deduce(self._declared, self._given, values)
+        self.module[f"{self.name}<{', '.join(arguments)}>"]._launch(geometry, *values)
+
+
 class Module:
-    """The kernels of one source, as attributes.
+    """The kernels of one source, and its `__device__` and `__constant__` variables, as attributes.
 
     With `checked`, the emulator always runs them in checked mode. That is for code still being
     written, whose stray writes would otherwise land in the memory of Python itself.
@@ -84,17 +126,52 @@ class Module:
 
     def __init__(self, source: Source, checked: bool = False) -> None:
         self.source, self.checked = source, checked
-        self.kernels = {
-            name: Kernel(self, name, parameters)
-            for name, parameters in find_kernels(source.text).items()
+        self.kernels: dict[str, Kernel] = {
+            each.name: Kernel(self, each.name) if each.template is None else Template(self, each)
+            for each in source.declarations
+            if each.kind == "kernel"
         }
+        self.entries = [name for name, each in self.kernels.items() if type(each) is Kernel]
+        self.home = self  # The module whose variables this one's kernels use.
         self.binaries: dict[str, Any] = {}  # Filled by the devices, each under its own keys.
+        self._instances: dict[str, Kernel] = {}
 
-    def __getattr__(self, name: str) -> Kernel:
-        kernels: dict[str, Kernel] = self.__dict__.get("kernels", {})
-        if name not in kernels:
-            raise NoSuchKernel(f"A kernel named {name} is needed. This source has {[*kernels]}.")
-        return kernels[name]
+    def prepare(self) -> Program:
+        """Compile it for the current device now, and drop the kernels that an #if leaves out."""
+        program = current().prepare(self)
+        for name in set(self.entries) - program.parameters.keys():
+            self.kernels.pop(name, None)
+        return program
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        """Device arrays, to be filled with `upload` and read with `to_host`."""
+        if not any(each.kind in ("device", "constant") for each in self.source.declarations):
+            return {}
+        found = self.home.prepare().variables.items()
+        return {name: each.array for name, each in found if each.kind != "shared"}
+
+    def __getitem__(self, name: str) -> Kernel:
+        """A kernel by its name in C++, such as "math::scale<float, 4>". Each is compiled apart."""
+        if name not in self.kernels and name not in self._instances:
+            instance = Module(self.source, self.checked)
+            instance.entries, instance.home = [name], self
+            self._instances[name] = Kernel(instance, name)
+        return self.kernels.get(name) or self._instances[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_instances" not in vars(self):
+            raise AttributeError(name)
+        if name in self.kernels:
+            return self.kernels[name]
+        for members in (self.kernels, self.variables):
+            if found := [key for key in members if key.rpartition("::")[2] == name]:
+                if name not in found and len(found) > 1:
+                    raise NoSuchKernel(f"Choose one of {found}, as in module[{found[0]!r}].")
+                return members[name if name in found else found[0]]
+        if name[0] != "_" and re.search(r"#\s*define(.*\\\n)*.*__global__", self.source.text):
+            return self[name]  # Only the compiler can tell what a macro has declared.
+        raise NoSuchKernel(f"A kernel named {name} is needed. This source has {[*self.kernels]}.")
 
 
 def _dim3(what: str, value: Any, limits: Dim3, smallest: int) -> Dim3:

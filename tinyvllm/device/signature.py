@@ -1,110 +1,144 @@
-"""Reads kernels' parameter lists from their source, so that each launch can be checked."""
+"""Checks each argument of a launch against its parameter, as the compiler has described that."""
 
 import numbers
-import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyvllm.device.arrays import Array, bf16, expect_contiguous
+from tinyvllm.device.arrays import Array, expect_contiguous
 from tinyvllm.device.base import Device
+from tinyvllm.device.declarations import declared_name
+from tinyvllm.device.describing import ARRAY, NUMBER, POINTER, CType, Entry
 from tinyvllm.device.errors import CompileError
-from tinyvllm.device.source import blank_comments
 
-_NUMBERS: dict[str, np.dtype[Any]] = {
-    spelling: np.dtype(dtype)
-    for dtype, spellings in {
-        "bool": "bool",
-        "int8": "int8_t, signed char",
-        "uint8": "uint8_t, unsigned char",
-        "int16": "int16_t, short",
-        "uint16": "uint16_t, unsigned short",
-        "int32": "int32_t, int",
-        "uint32": "uint32_t, unsigned, unsigned int",
-        "int64": "int64_t, long, long long",
-        "uint64": "uint64_t, size_t, unsigned long, unsigned long long",
-        "float32": "float",
-        "float64": "double",
-    }.items()
-    for spelling in spellings.split(", ")
-}
-# What an array must hold to be seen through a pointer to this type, and how it must be aligned.
-_POINTEES: dict[str, tuple[np.dtype[Any] | None, int]] = {
-    **{spelling: (dtype, dtype.itemsize) for spelling, dtype in _NUMBERS.items()},
-    "bf16": (bf16, 2),
-    "bf16x8": (bf16, 16),
-    "float2": (np.dtype("float32"), 8),
-    "float4": (np.dtype("float32"), 16),
-    "int4": (None, 16),
-    "uint4": (None, 16),
-}
-_BOUNDS = r"(?:__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\)\s*)?"
-_KERNEL = re.compile(
-    rf"(template\s*<[^;{{}}]*>\s*)?__global__\s+{_BOUNDS}void\s+{_BOUNDS}(\w+)\s*\(([^()]*)\)\s*\{{"
-)
-_QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict"}
+MOST_BYTES = 4096  # Of all of a kernel's arguments.
+
+
+class Pointed(NamedTuple):
+    """An array that an argument points at."""
+
+    offset: int  # Of the pointer, in the argument.
+    parameter: "Parameter"
+    array: Array
+
+
+class Packed(NamedTuple):
+    """An argument as bytes, with zeros in place of its pointers."""
+
+    data: bytes
+    arrays: tuple[Pointed, ...] = ()
+
+    def with_addresses(self, addresses: Iterable[int]) -> bytes:
+        data = bytearray(self.data)
+        for (offset, _, _), address in zip(self.arrays, addresses, strict=True):
+            data[offset : offset + 8] = address.to_bytes(8, "little")
+        return bytes(data)
 
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
     label: str  # How errors refer to it.
-    is_pointer: bool
-    dtype: np.dtype[Any] | None  # None for a pointer to a struct, which may view any array.
-    alignment: int = 1
+    type: CType
 
     def accept(self, value: Any, device: Device) -> Any:
-        """Return `value` as the kernel must receive it, or raise."""
-        return self._array(value, device) if self.is_pointer else self._number(value)
+        """Return `value` as a device array, a NumPy number or a `Packed`; or raise."""
+        if self.type.form == POINTER:
+            return Packed(bytes(8)) if value is None else self._array(value, device)
+        return self._number(value) if self.type.form == NUMBER else self._struct(value, device)
+
+    def pack(self, accepted: Any) -> Packed:
+        if isinstance(accepted, Packed):
+            return accepted
+        if self.type.form == POINTER:
+            return Packed(bytes(8), (Pointed(0, self, accepted),))
+        return Packed(accepted.tobytes())
 
     def _array(self, array: Array, device: Device) -> Array:
         if not device.owns(array):
             if isinstance(array, np.ndarray):
                 raise TypeError(f"{self.label} is in host memory; copy it with to_device() first")
             raise TypeError(f"{self.label} needs a device array, not {type(array).__name__}")
-        if self.dtype is not None and array.dtype != self.dtype:
-            raise TypeError(f"{self.label} needs an array of {self.dtype}, not of {array.dtype}")
+        target = self.type
+        while target.parts:
+            target = target.parts[0]
+        if target.dtype is not None and array.dtype != target.dtype:
+            is_records = array.dtype.kind in "Vc" and array.itemsize == target.size
+            if not is_records or target.size == target.dtype.itemsize:
+                wanted = target.dtype
+                raise TypeError(f"{self.label} needs an array of {wanted}, not of {array.dtype}")
         expect_contiguous(self.label, array)
-        if device.address(array) % self.alignment:
-            raise ValueError(f"{self.label} must start at a multiple of {self.alignment} bytes")
+        if device.address(array) % target.alignment:
+            raise ValueError(f"{self.label} must start at a multiple of {target.alignment} bytes")
         return array
 
     def _number(self, value: Any) -> Any:
-        assert self.dtype is not None
-        whole = self.dtype.kind != "f"
-        if not isinstance(value, (numbers.Integral, np.bool_) if whole else numbers.Real):
-            wanted = "an integer" if whole else "a number"
-            raise TypeError(f"{self.label} needs {wanted}, not {type(value).__name__}")
-        try:
-            return self.dtype.type(int(value) if whole else value)  # type: ignore[arg-type]
-        except OverflowError:
-            raise ValueError(f"{self.label} cannot hold {value}") from None
+        dtype = self.type.dtype
+        assert dtype is not None
+        if dtype.kind in "biu":
+            if not isinstance(value, (numbers.Integral, np.bool_)):
+                raise TypeError(f"{self.label} needs an integer, not {type(value).__name__}")
+            try:
+                return dtype.type(int(value))
+            except OverflowError:
+                raise ValueError(f"{self.label} cannot hold {value}") from None
+        if not isinstance(value, (numbers.Real, dtype.type)):
+            raise TypeError(f"{self.label} needs a number, not {type(value).__name__}")
+        return dtype.type(value) if dtype.itemsize > 2 else Packed(dtype.type(value).tobytes())
 
-
-def find_kernels(text: str) -> dict[str, tuple[Parameter, ...]]:
-    """Return the parameters of every `__global__` function that the text defines."""
-    kernels = {}
-    for template, name, parameters in _KERNEL.findall(blank_comments(text)):
-        if template:
-            raise CompileError(
-                f"{name} is a template, and Python could not choose its arguments. Make it a "
-                "__device__ function and call it from a plain kernel, or use a define."
+    def _struct(self, value: Any, device: Device) -> Packed:
+        size, fields = self.type.size, self._fields()
+        if isinstance(value, (np.void, np.ndarray)) and value.dtype.names and value.nbytes == size:
+            return Packed(value.tobytes())
+        if fields is None:
+            raise TypeError(
+                f"{self.label} has a constructor, or a layout of its own. Pass it as a NumPy "
+                f"record of {size} bytes."
             )
-        declarations = [] if parameters.strip() in ("", "void") else parameters.split(",")
-        kernels[name] = tuple(_parameter(name, " ".join(each.split())) for each in declarations)
-    return kernels
+        if not isinstance(value, (tuple, list, np.ndarray)) or len(value) != len(fields):
+            raise TypeError(
+                f"{self.label} needs a tuple of {len(fields)} values, not {value!r:.60}"
+            )
+        data, arrays = bytearray(size), []
+        for (offset, field), each in zip(fields, value, strict=True):
+            packed = field.pack(field.accept(each, device))
+            data[offset : offset + len(packed.data)] = packed.data
+            arrays += [x._replace(offset=offset + x.offset) for x in packed.arrays]
+        return Packed(bytes(data), tuple(arrays))
+
+    def _fields(self) -> list[tuple[int, "Parameter"]] | None:
+        """Each with its offset. None if laying them out in order does not give the right size."""
+        if self.type.parts is None:
+            return None
+        end, fields = 0, []
+        for index, part in enumerate(self.type.parts * self.type.length):
+            offset = end + -end % part.alignment
+            name = (
+                f"{self.name}[{index}]" if self.type.form == ARRAY else f"{self.name}.field{index}"
+            )
+            fields.append((offset, Parameter(name, f"Value {index} of {self.label}", part)))
+            end = offset + part.size
+        return fields if max(end + -end % self.type.alignment, 1) == self.type.size else None
 
 
-def _parameter(kernel: str, declaration: str) -> Parameter:
-    words = re.findall(r"\w+", declaration.partition("[")[0])
-    *type_words, name = [word for word in words if word not in _QUALIFIERS] or [""]
-    spelling, label = " ".join(type_words), f"`{declaration}` of {kernel}"
-    if "*" in declaration or "[" in declaration:
-        return Parameter(name, label, True, *_POINTEES.get(spelling, (None, 1)))
-    if spelling not in _NUMBERS or "&" in declaration:
-        raise CompileError(
-            f"{label} cannot be passed from Python. A kernel's parameters must be pointers or "
-            "plain numbers such as int and float, each with a name, separated by commas."
-        )
-    return Parameter(name, label, False, _NUMBERS[spelling])
+def parameters_of(entry: Entry, described: CType) -> tuple[Parameter, ...]:
+    parameters = tuple(_parameters(entry, described.parts or ()))
+    if sum(each.type.size for each in parameters) > MOST_BYTES:
+        raise CompileError(f"{entry.name}'s parameters take more than {MOST_BYTES:,} bytes")
+    return parameters
+
+
+def _parameters(entry: Entry, types: tuple[CType, ...]) -> Iterator[Parameter]:
+    written = entry.declaration.parameters if entry.declaration else ()
+    if len(written) != len(types):  # A macro or an #if has hidden some of them.
+        written = tuple(f"argument{index}" for index in range(len(types)))
+    for text, kind in zip(written, types, strict=True):
+        label = f"`{text}` of {entry.name}"
+        if not kind.size or (kind.form == NUMBER and kind.dtype is None):
+            raise CompileError(
+                f"{label} cannot be passed from Python. A kernel's parameters must be pointers, "
+                "numbers or structs. It cannot take a reference."
+            )
+        yield Parameter(declared_name(text), label, kind)

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 
+from tinyvllm.device import graphs
 from tinyvllm.device.select import current
 
 
@@ -15,7 +16,8 @@ def seconds(work: Callable[[], object], repeats: int = 20) -> float:
     """
     device = current()
     work()
-    replay = device.capture(lambda: [work() for _ in range(repeats)])
+    # It may allocate: the run above has left that memory in the pool, and the graph is short-lived.
+    replay = graphs.record(lambda: [work() for _ in range(repeats)], (graphs.COPY,))
     times = []
     for _ in range(5):
         device.synchronize()

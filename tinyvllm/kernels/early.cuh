@@ -3,17 +3,8 @@
 // of the kernel ahead has called let_next_start. Until it has called wait_for_earlier_kernels, it
 // must write nothing, and read nothing that those kernels write.
 
-__device__ void let_next_start() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-__device__ void wait_for_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
+__device__ void let_next_start() { cudaTriggerProgrammaticLaunchCompletion(); }
+__device__ void wait_for_earlier_kernels() { cudaGridDependencySynchronize(); }
 
 // Asks for the 128 bytes around an address to be brought into the L2 cache, and does not wait.
 __device__ void prefetch(const void* address) {

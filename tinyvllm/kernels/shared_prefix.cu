@@ -26,11 +26,11 @@ shared_prefix(Partial* out, const int* shared, const bf16x8* qkv, const bf16x8* 
               const bf16x8* values, const int* table_starts, const int* tables, int tokens) {
     let_next_start();
     int first = 32 * blockIdx.z, last = min(first + 32, tokens) - 1, part = blockIdx.y;
+    const int* table = tables + table_starts[first];
+    wait_for_earlier_kernels();  // Even to do nothing: the next kernel waits only for this one.
     int key_tiles = shared[blockIdx.z] / KEY_TILE, parts = gridDim.y;
     int begin = key_tiles * part / parts * KEY_TILE;
     int end = key_tiles * (part + 1) / parts * KEY_TILE;
-    const int* table = tables + table_starts[first];
-    wait_for_earlier_kernels();  // Even to do nothing: the next kernel waits only for this one.
     if (key_tiles == 0) return;
 
     Queries own(qkv, first, last);

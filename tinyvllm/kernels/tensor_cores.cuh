@@ -38,6 +38,6 @@ __device__ uint32_t pack(float first, float second) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     return pair;
 #else
-    return bf16(first).bits | (uint32_t)bf16(second).bits << 16;
+    return __float_as_uint(bf16(first)) >> 16 | __float_as_uint(bf16(second));
 #endif
 }

@@ -3,7 +3,7 @@
 EXERCISES = [
     ("x[i] + update[i]", "update[i]", "overwritten"),
     ("x[i] = x[i] +", "x[i] +", "has not changed"),
-    ("(int64_t)blockIdx.x * blockDim.x + ", "", "Use blockIdx.x"),
+    ("(int64_t)blockIdx.x * blockDim.x + ", "", "must use blockIdx"),
     ("if (i < count) x", "x", "out of bounds"),
     ("int i = blockIdx.x * blockDim.x", "int i = blockIdx.x * gridDim.x", "No thread has"),
     ("if (i < count) x[i]", "if (i == 0) for (; i < count; ++i) x[i]", "more than its share"),
@@ -16,7 +16,7 @@ EXERCISES = [
 
 PROMOTIONS = [
     ("kernels/add.cu", "if (i < count) ", "", "out of bounds"),
-    ("kernels/add.cu", "(int64_t)blockIdx.x * blockDim.x + ", "", "Use blockIdx.x"),
+    ("kernels/add.cu", "(int64_t)blockIdx.x * blockDim.x + ", "", "must use blockIdx"),
     ("kernels/add.py", "math.ceil(x.size / threads)", "x.size // threads", "shape (1,)"),
     ("kernels/add.py", 'expect("update", update, bf16, x.shape)', "pass", "was accepted"),
     ("kernels/add.cu", "i < count", "i <= count", "out of bounds"),

@@ -21,7 +21,7 @@ EXERCISES = [
     (INTERLEAVED, SLICES, "Neighbouring threads"),
     (INTERLEAVED, EVERY_CHUNK, "write the same element"),
     (INTERLEAVED + ") {", SLICES + ") {", "Neighbouring threads"),
-    ("out[token * chunks + chunk] = table", "out[chunk] = table", "Only the first row"),
+    ("out[token * chunks + chunk] = table", "out[chunk] = table", "must use blockIdx"),
     ("out[token * chunks + chunk] = table", "out[chunk] = table", "!your loop"),
     ("out[token * chunks + chunk] = table", "out[token + chunk] = table", "!your loop"),
     ("out[token * chunks + chunk] = table", "out[token * chunks] = table", "!your loop"),
@@ -41,7 +41,7 @@ PROMOTIONS = [
     ),
     ("kernels/rows.py", " or width % 8", "", "was accepted"),
     ("kernels/embedding.cu", "row = ids[token]", "row = token", "row ids[token]"),
-    ("kernels/embedding.cu", "out[token * chunks + chunk]", "out[chunk]", "Only the first row"),
+    ("kernels/embedding.cu", "out[token * chunks + chunk]", "out[chunk]", "must use blockIdx"),
 ]
 
 ALSO_RIGHT = [

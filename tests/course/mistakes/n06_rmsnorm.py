@@ -26,7 +26,7 @@ EXERCISES = [
     ("centred = x[row + i] - mean", "centred = x[row + i]", "less its mean"),
     ("(x[row + i] - mean) * scale", "x[row + i] * scale", "mean has not been taken off"),
     ("/ width + eps", "/ width", "eps is missing"),
-    ("out[row + chunk] = values", "out[chunk] = values", "Only the first row"),
+    ("out[row + chunk] = values", "out[chunk] = values", "must use blockIdx"),
     ("out[row + chunk] = values", "out[chunk] = values", "!your loop"),
     ("out[row + i] =", "out[i] =", "!your loop"),
     ("values = x[row + chunk];", "values = x[chunk];", "first row's sum"),

@@ -21,7 +21,7 @@ EXERCISES = [
         "weight[output * chunks + chunk].at[i]",
         "goes to memory for each number",
     ),
-    ("int token = first_token + row,", "int token = row,", "never written"),
+    ("int token = first_token + row,", "int token = row,", "must use blockIdx"),
     (
         "chunk = threadIdx.x; chunk < chunks; chunk += 32",
         "share = (chunks + 31) / 32, chunk = threadIdx.x * share; "

@@ -22,7 +22,7 @@ EXERCISES = [
     (
         "block_sum(total);\n    for (int key = threadIdx.x; key < tokens",
         "warp_sum(total);\n    for (int key = threadIdx.x; key < tokens",
-        "64 threads",
+        "a race",
     ),
     (
         "key < visible; key += blockDim.x) largest",

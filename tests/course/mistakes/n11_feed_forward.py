@@ -16,7 +16,7 @@ EXERCISES = [
         "squares += powf(stream[row + chunk].at[i], 2)",
         "before",
     ),
-    ("out[token * chunks + chunk] = result", "out[chunk] = result", "Only the first row"),
+    ("out[token * chunks + chunk] = result", "out[chunk] = result", "must use blockIdx"),
     ("out[token * chunks + chunk] = result", "out[chunk] = result", "!blockIdx.y"),
     ("gate_up + token * 2 * chunks", "gate_up", "first token's result"),
     ("norm, eps)", "norm, 1e-5)", "eps = 9"),
@@ -32,10 +32,10 @@ PROMOTIONS = [
         "x * expf(x) / (1.0f + expf(x))",
         "out of the numerator",
     ),
-    ("kernels/silu_gate.cu", "if (chunk >= chunks) return;", "", "out of bounds"),
+    ("kernels/silu_gate.cu", "if (chunk >= chunks) return;", "", "a race"),
     ("kernels/silu_gate.py", "math.ceil(chunks / threads)", "chunks // threads", "never written"),
     ("kernels/silu_gate.cu", "token * 2 * chunks", "token * chunks", "twice as long"),
-    ("kernels/silu_gate.cu", "out[token * chunks + chunk]", "out[chunk]", "Only the first row"),
+    ("kernels/silu_gate.cu", "out[token * chunks + chunk]", "out[chunk]", "must use blockIdx"),
     ("kernels/silu_gate.py", "chunks / threads", "chunks * threads", "65,535"),
 ]
 

@@ -37,7 +37,7 @@ EXERCISES = [
 
 PROMOTIONS = [
     ("kernels/argmax.cu", LOOP, WHOLE_ROUNDS, "last round"),
-    ("kernels/argmax.cu", "logit > best", "!(logit <= best)", "NaN"),
+    ("kernels/argmax.cu", "logit > best", "!(logit <= best)", "out of range"),
     ("kernels/argmax.cu", "best = -INFINITY", "best = -1e30f", "largest and smallest"),
     ("kernels/argmax.cu", "best_token = 0", "best_token = 1", "!first row"),
     ("kernels/best.cuh", "-block_max(is_winner ? -index", "block_max(is_winner ? index", "tie"),

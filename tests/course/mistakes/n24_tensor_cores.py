@@ -9,7 +9,7 @@ EXERCISES = [
     ("        sum += stages", "        finish_copies();\n        sum += stages", "overlaps"),
     ("= c[2]", "= c[1]", "same row"),
     ("1.0f), pack(1.0f, 1.0f)", "1.0f), 0", "Both of B's"),
-    ("float c[4] = {};", "float c[4];", "start c at zero"),
+    ("float c[4] = {};", "float c[4];", "uninitialised"),
     ("i < 4; ++i) out[", "i < 3; ++i) out[", "never written"),
     (
         "        sum += stages",
@@ -55,8 +55,8 @@ PROMOTIONS = [
     (CORES, "k / 4 * 2 + i / 2", "k / 4 + i / 2 * 2", "mma_by_shuffles"),
     (
         CORES,
-        "bf16(first).bits | (uint32_t)bf16(second)",
-        "bf16(second).bits | (uint32_t)bf16(first)",
+        "(bf16(first)) >> 16 | __float_as_uint(bf16(second))",
+        "(bf16(second)) >> 16 | __float_as_uint(bf16(first))",
         "low half",
     ),
 ]

@@ -5,9 +5,9 @@ STORE = "row[0] = largest, row[1] = total, row[2] = sum;"
 EXERCISES = [
     ("expf(scratch[3 * part] - largest)", "1", "its own maximum"),
     ("!= gridDim.x - 1", "!= gridDim.x", "count from before"),
-    ("atomicAdd(arrived, 1) !=", "blockIdx.x !=", "last to finish"),
-    ("    __threadfence();\n    if (atomicAdd", "    if (atomicAdd", "seen before"),
-    ("!= gridDim.x - 1", "!= 0", "Only the last to arrive"),
+    ("atomicAdd(arrived, 1) !=", "blockIdx.x !=", "a race"),
+    ("    __threadfence();\n    if (atomicAdd", "    if (atomicAdd", "__threadfence"),
+    ("!= gridDim.x - 1", "!= 0", "a race"),
     ("*arrived = 0;", "", "back to 0"),
     ("scores.max(axis=1, keepdims=True)", "0 * scores[:, :1]", "own `partial`"),
     ("while chances", "if chances", "second winner"),
@@ -20,8 +20,8 @@ EXERCISES = [
         "atomicAdd(arrived, 1), blockIdx.x != gridDim.x - 1",
         "block 2 of 5",
     ),
-    ("atomicAdd(arrived, 1)", "(*arrived)++", "Use atomicAdd"),
-    (STORE + "\n    __threadfence();", "__threadfence();\n" + STORE, "seen before"),
+    ("atomicAdd(arrived, 1)", "(*arrived)++", "need an atomic"),
+    (STORE + "\n    __threadfence();", "__threadfence();\n" + STORE, "__threadfence"),
     ("shrink * scratch[3 * part + 1]", "shrink * parts[3 * part + 1]", "from scratch"),
     ("*out = sum / total;", "", "!count from before"),
     ("while chances[chances > ", "while chances[chances >= ", "never ends"),
@@ -34,22 +34,22 @@ EXERCISES = [
 ]
 
 SPLIT, PREFIX, DRAW = "kernels/split_attention.cu", "kernels/shared_prefix.cu", "kernels/draw.cu"
-WAIT, LEAVE = "wait_for_earlier_kernels();", "if (key_tiles == 0) return;"
+WAIT, LEAVE = "wait_for_earlier_kernels();", "if (shared[blockIdx.z] == 0) return;"
 
 PROMOTIONS = [
     (SPLIT, "tables + table_starts[token]", "tables", "table_starts"),
     (SPLIT, "positions[token] + 1", "token + 1", "not its position"),
     (SPLIT, "if (threadIdx.x == 0) *arrived = 0;", "", "not back at 0"),
-    (SPLIT, "atomicAdd(arrived, 1) == parts - 1", "part == parts - 1", "count itself"),
-    (SPLIT, "__threadfence();  //", "//", "seen before the part"),
+    (SPLIT, "atomicAdd(arrived, 1) == parts - 1", "part == parts - 1", "a race"),
+    (SPLIT, "__threadfence();  //", "//", "__threadfence"),
     (
         SPLIT,
         "__syncthreads();\n    if (threadIdx.x == 0) is_last",
         "if (threadIdx.x == 0) is_last",
-        "with a barrier",
+        "So must a __syncthreads",
     ),
     (SPLIT, "return;\n    __threadfence();", "return;", "read old values"),
-    (SPLIT, "if (!is_last) return;", "", "Only the last to arrive"),
+    (SPLIT, "if (!is_last) return;", "", "a race"),
     (SPLIT, "(left - 1) /", "(left - 2) /", "room for 1"),
     (SPLIT, "from.total / 4", "from.total", "resume from"),
     (SPLIT, "context ? merged.x / merged.z : 0.0f", "merged.x / merged.z", "NaN"),
@@ -59,7 +59,7 @@ PROMOTIONS = [
     (PREFIX, " || positions[token] < 0", "", "one row is padding"),
     (PREFIX, "block_max(-length)", "warp_max(-length)", "find_shared"),
     (PREFIX, "tables + table_starts[first];\n    wait", "tables;\n    wait", "a prefix each"),
-    (PREFIX, WAIT, LEAVE + WAIT, "never calls"),
+    (PREFIX, WAIT, LEAVE + WAIT, "wait_for_earlier_kernels"),
     ("model/cascade_cache.py", "self.cascade.plan(pages, decodes)", "pass", "a prefix each"),
     (DRAW, "!has_p || ", "true || ", "The token drawn"),
     (DRAW, "!has_p || ", "true || ", "!never ends"),

@@ -7,7 +7,7 @@ import numpy as np
 from tinyvllm.course.comparing import compare, poisoned, random_bf16
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.habits import require_shared_out, written
-from tinyvllm.device import Kernel, bf16, to_device, traced
+from tinyvllm.device import Kernel, to_device, traced
 from tinyvllm.kernels.add import add
 
 
@@ -21,16 +21,10 @@ def check_add() -> None:
 def compare_add(*shape: int) -> None:
     (x, on_device), (y, update) = random_bf16(*shape), random_bf16(*shape, seed=1)
     add(on_device, update)
-    repeated = x.ravel().copy()
-    for _ in range(math.ceil(x.size / 256)):
-        repeated[:256] = (repeated + y.ravel())[:256].astype(bf16)
     mistakes = {
         "x has been overwritten with update. Add to it.": y,
         "x has not changed. Is the sum stored back into it?": x,
     }
-    if x.size >= 512:  # With fewer, one block too few looks the same.
-        advice = "Every block has worked on the first 256 elements. Use blockIdx.x too."
-        mistakes[advice] = repeated.reshape(shape)
     compare(on_device, x + y, f"arrays of shape {shape}", mistakes=mistakes)
     compare(update, y, f"arrays of shape {shape}, in `update`, which must not change", relative=0)
 

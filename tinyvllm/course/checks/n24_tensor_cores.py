@@ -7,9 +7,9 @@ import numpy as np
 from tinyvllm.course.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.habits import require_few_reads, require_shared_out
-from tinyvllm.device import Array, Kernel, to_host, traced
+from tinyvllm.device import Kernel, to_host, traced
+from tinyvllm.device.declarations import blank_comments
 from tinyvllm.device.emulator.trace import Trace
-from tinyvllm.device.source import blank_comments
 
 
 def check_product(product: Kernel) -> None:
@@ -24,17 +24,9 @@ def check_product(product: Kernel) -> None:
         "c[0] and c[1] are side by side, and c[2] is eight rows down.": crossed,
         "b1 is the lower half of y, eight rows down.": a @ np.vstack([b[:8], b[:8]]),
     }
-    _require_zeroed(out, trace)
     compare(out, a @ b, relative=1e-4, absolute=1e-4, mistakes=mistakes)
     _require_one_mma(product, trace)
     require_few_reads(trace, most_bytes=24)
-
-
-def _require_zeroed(out: Array, trace: Trace) -> None:
-    """The checking emulator fills a variable that has no value with one huge number."""
-    values = to_host(out)
-    is_unset = trace.shuffles and abs(values.flat[0]) > 1e30 and (values == values.flat[0]).all()
-    require(not is_unset, "Every result is the same huge number. mma adds to c: start c at zero.")
 
 
 def _require_one_mma(kernel: Kernel, trace: Trace) -> None:
@@ -76,7 +68,6 @@ def check_row_sums(row_sums: Kernel) -> None:
     }
     if trace.shuffles and to_host(out).any():  # Tiny sums, and not a c that mma never touched.
         mistakes["The integer 1 is not a bf16 one. Use pack."] = np.zeros(16)
-    _require_zeroed(out, trace)
     upper_only = (np.isnan(to_host(out)) == (np.arange(16) >= 8)).all()
     advice = "A lane has two rows." if upper_only else ""
     compare(out, sums, relative=1e-5, mistakes=mistakes, unwritten=advice)

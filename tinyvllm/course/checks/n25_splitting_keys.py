@@ -9,11 +9,6 @@ import numpy as np
 from tinyvllm.course import oracle
 from tinyvllm.course.comparing import case, compare, poisoned, require, same
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.suites.ordering import (
-    MARKS,
-    require_fence_before_count,
-    require_one_merger,
-)
 from tinyvllm.course.suites.probes import probe
 from tinyvllm.device import HostArray, Kernel, to_device, to_host, traced
 
@@ -30,13 +25,10 @@ def check_merge(merged_average: Kernel) -> None:
         _merge(merged_average, np.array(shifts))
     # Only the emulator can be made to show these, so this copy never goes to a GPU.
     text = next(iter(merged_average.module.source.files.values()))
-    marked = probe(MARKS + OTHER_ORDER + text).kernels[merged_average.name]
+    reordered = probe(OTHER_ORDER + text).kernels[merged_average.name]
     with case("block 2 of 5 is the last to finish, as any may be on a GPU"), traced() as trace:
-        _merge(marked, np.zeros(5, int))
-    out, scratch, arrived, parts = (each.name for each in marked.parameters)
-    require_one_merger(trace, out)
-    require_fence_before_count(trace, scratch, arrived)
-    reads = trace.accesses(parts)
+        _merge(reordered, np.zeros(5, int))
+    reads = trace.accesses(reordered.parameters[3].name)
     require(
         len(set(zip(reads["block"], reads["index"] // 3, strict=True))) == 5,
         "A block knows only its own part. Read the others' parts from scratch.",

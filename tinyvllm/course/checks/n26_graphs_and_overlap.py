@@ -10,7 +10,6 @@ import numpy as np
 from tinyvllm.course.comparing import Mistake, case, compare, require, same
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.device import capture
-from tinyvllm.device.checking import unchecked
 
 
 def check_hand_out(hand_out: Callable[[list[Any], list[int], int], list[Any]]) -> None:
@@ -77,27 +76,24 @@ def check_graph(make_step: Callable[..., Callable[[list[float], float], Any]]) -
 
         return counted
 
-    with unchecked():  # Checked launches run at once, and so cannot be recorded.
-        step = make_step(counting)
-        for numbers, factor in [
-            ([1.0, 2, 3, 4], 2.0),
-            ([5.0, -6, 0.5, 8], -1.5),
-            ([9.0, 7, 1, 2], 3),
-        ]:
-            replays.clear()
-            found = step(list(numbers), factor)
-            require(replays, "A step did not replay the graph that `capture` returned.")
-            mistakes = {
-                "The graph still reads the arrays as they were at the capture.": np.zeros(4),
-                "The graph has kept the factor that it was captured with.": np.array(numbers),
-            }
-            wanted, what = factor * np.array(numbers), f"{numbers} and {factor}"
-            compare(found, wanted, what, mistakes=mistakes)
-        require(
-            len(captures) == 1, f"The numbers are right, but it captured {len(captures)} times."
-        )
-        is_muted = True
-        found = step([1.0, 1, 2, 2], 7.0)
+    step = make_step(counting)
+    for numbers, factor in [
+        ([1.0, 2, 3, 4], 2.0),
+        ([5.0, -6, 0.5, 8], -1.5),
+        ([9.0, 7, 1, 2], 3),
+    ]:
+        replays.clear()
+        found = step(list(numbers), factor)
+        require(replays, "A step did not replay the graph that `capture` returned.")
+        mistakes = {
+            "The graph still reads the arrays as they were at the capture.": np.zeros(4),
+            "The graph has kept the factor that it was captured with.": np.array(numbers),
+        }
+        wanted, what = factor * np.array(numbers), f"{numbers} and {factor}"
+        compare(found, wanted, what, mistakes=mistakes)
+    require(len(captures) == 1, f"The numbers are right, but it captured {len(captures)} times.")
+    is_muted = True
+    found = step([1.0, 1, 2, 2], 7.0)
     try:
         compare(found, [7, 7, 14, 14])
     except Mistake:

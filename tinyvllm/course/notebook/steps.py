@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-from tinyvllm.course.cell_kernel import kernel_names
+from tinyvllm.course.cell_kernel import kernel_names, variable_names
 from tinyvllm.course.cells import magic_of, parse_marker
 from tinyvllm.course.layout import CourseError
 
@@ -131,7 +131,7 @@ def _draft(magic: str, line: str, body: str, source: str) -> Step:
     """A draft also makes its path, which is how a kernel that includes it finds its cell."""
     path = parse_marker(magic, line).path
     if magic == "cuda":
-        makes = frozenset(kernel_names(body))
+        makes = frozenset([*kernel_names(body), *variable_names(body)])
         needs = {f"kernels/{name}" for name in re.findall(r'#\s*include\s*"([^"]+)"', body)}
     else:
         makes = frozenset(name for name in names_made(body) if name[0] != "_")

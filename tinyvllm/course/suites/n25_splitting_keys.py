@@ -11,8 +11,6 @@ from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.ordering import (
     marking,
     require_fence_after_count,
-    require_fence_before_count,
-    require_one_merger,
     run_watching_waits,
 )
 from tinyvllm.course.suites.paged_scene import Scene, Tokens
@@ -80,8 +78,6 @@ def _order(attend: SplitAttention, scene: Scene) -> None:
                 len(set(accesses["block"][~accesses["shared"] & accesses["writes"]])) > SMALL[1],
                 "The numbers are right, but the keys were not split among blocks.",
             )
-            require_one_merger(trace, "out")
-            require_fence_before_count(trace, "scratch", "arrivals")
             require_fence_after_count(trace, "scratch", "arrivals")
 
 

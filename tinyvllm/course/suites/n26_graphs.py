@@ -14,7 +14,6 @@ from tinyvllm.course.suites.checksum_model import (
 )
 from tinyvllm.course.suites.tiny_text import VOCAB, talking_model
 from tinyvllm.device import to_host
-from tinyvllm.device.checking import unchecked
 from tinyvllm.engine.batch import flatten
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.graphs import GraphRunner, graph_size, pad
@@ -32,10 +31,9 @@ TABLE = 9  # KV blocks for each.
 def check_graphs() -> None:
     _check_sizes()
     _check_padding()
-    with unchecked():  # Checked launches run at once, and so cannot be recorded.
-        _check_replays()
-        _check_capture_all()
-        _check_llama()
+    _check_replays()
+    _check_capture_all()
+    _check_llama()
 
 
 def _requests(count: int) -> list[Request]:

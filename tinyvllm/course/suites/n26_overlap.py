@@ -23,7 +23,6 @@ from tinyvllm.course.suites.checksum_model import (
     require_empty,
 )
 from tinyvllm.device import Array, HostArray, current, to_device, upload
-from tinyvllm.device.checking import unchecked
 from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.overlap import Overlap
@@ -36,13 +35,12 @@ PROMPT = [5, 17, 2, 40]
 
 def check_overlap() -> None:
     _check_feed_back()
-    with unchecked():  # Checked launches run at once, and so cannot be recorded.
-        _check_late_placeholder()
-        _check_waits()
-        _check_one_request()
-        _check_abort()
-        for blocks, requests, budget in [(40, 11, 16), (10, 5, 7), (8, 3, 3)]:
-            _check_crowd(blocks, requests, budget)
+    _check_late_placeholder()
+    _check_waits()
+    _check_one_request()
+    _check_abort()
+    for blocks, requests, budget in [(40, 11, 16), (10, 5, 7), (8, 3, 3)]:
+        _check_crowd(blocks, requests, budget)
 
 
 @on_each_device

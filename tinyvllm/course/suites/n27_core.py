@@ -23,7 +23,6 @@ from tinyvllm.course.suites.tiny_text import (
     talking_model,
     text_of,
 )
-from tinyvllm.device.checking import unchecked
 from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.core import Engine
 from tinyvllm.engine.prefix_cache import PrefixCachingPool
@@ -39,17 +38,16 @@ PROMPT = [5, 17, 2, 40]
 
 
 def check_engine() -> None:
-    with unchecked():  # Checked launches run at once, and so cannot be recorded.
-        for kind in (Runner, AheadRunner):
-            with case(f"an engine with {kind.__name__} and {BLOCKS} KV blocks of {BLOCK_SIZE}"):
-                _check_one_request(kind)
-                _check_order(kind)
-                _check_crowd(kind)
-                _check_abort(kind)
-        _check_next_tokens()
-        _check_limits()
-        _check_seeds()
-        _check_text()
+    for kind in (Runner, AheadRunner):
+        with case(f"an engine with {kind.__name__} and {BLOCKS} KV blocks of {BLOCK_SIZE}"):
+            _check_one_request(kind)
+            _check_order(kind)
+            _check_crowd(kind)
+            _check_abort(kind)
+    _check_next_tokens()
+    _check_limits()
+    _check_seeds()
+    _check_text()
 
 
 def _engine(

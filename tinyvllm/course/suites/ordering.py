@@ -1,7 +1,6 @@
-"""Checks the order that a GPU needs and the emulator does not: waits and fences.
+"""Holds waits and fences to the course's rules, which are stricter than checked mode's.
 
-On the emulator both do nothing, so a kernel without them gives the right numbers. Here each leaves
-a mark in shared memory, and the trace shows what came before the mark and what came after.
+Each leaves a mark in shared memory, and the trace shows what came before the mark and what after.
 """
 
 import contextlib
@@ -21,7 +20,7 @@ __device__ void mark_wait() { __shared__ char wait_marks[1024]; mark(wait_marks)
 __device__ void mark_fence() { __shared__ char fence_marks[1024]; mark(fence_marks); }
 #define let_next_start() (mark_start(), let_next_start())
 #define wait_for_earlier_kernels() (mark_wait(), wait_for_earlier_kernels())
-#define __threadfence() mark_fence()
+#define __threadfence() (mark_fence(), __threadfence())
 """
 # The kernels' names for arrays that the kernel ahead may still be writing.
 BUSY = ["x", "stream", "delta", "qkv", "keys", "values", "done"]
@@ -69,43 +68,6 @@ def _require_wait(accesses: HostArray, kernel: str) -> None:
                 f"{kernel} {'writes' if first['writes'] else 'reads'} `{first['array']}` before "
                 "wait_for_earlier_kernels. On an H100, the kernel ahead may still be using it."
             )
-
-
-def require_fence_before_count(trace: Trace, parts: str, counter: str) -> None:
-    """Each block that stores in the array `parts` then fences, and only then counts itself."""
-    for block in _blocks(trace.accesses()):
-        stores = (block["array"] == parts) & block["writes"]
-        if not stores.any():
-            continue
-        count, fences = _first(block["array"] == counter), block["array"] == "fence_marks"
-        require(
-            count.any(),
-            "Every block must count itself. On a GPU, any of them may be the last to finish.",
-        )
-        require(
-            block["writes"][count].all(),  # A trace shows an atomic as one write.
-            "Two blocks may count at the same instant. Use atomicAdd, and the value it returns.",
-        )
-        require(
-            _precedes(block, stores, count).all(),
-            f"A block counts itself before all of its part is sure to be in `{parts}`. Every "
-            "store must come first, with a barrier after those of other threads.",
-        )
-        in_time = _precedes(block, fences, count).any(axis=1)
-        require(
-            _precedes(block, stores, fences)[:, in_time].any(axis=1).all(),
-            "On a GPU, the count could be seen before the part. Put __threadfence() between them.",
-        )
-
-
-def require_one_merger(trace: Trace, out: str) -> None:
-    """Blocks run in turn here, so the last would overwrite the wrong results of the others."""
-    stores = trace.accesses(out, writes=True)
-    require(
-        len(np.unique(stores[["address", "block"]])) == len(np.unique(stores["address"])),
-        f"Several blocks write the same element of `{out}`. Only the last to arrive may merge, "
-        "since only it can be sure that every part is there.",
-    )
 
 
 def require_fence_after_count(trace: Trace, parts: str, counter: str) -> None:

@@ -1,6 +1,7 @@
 """An NVIDIA GPU as a `Device`."""
 
 import gc
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tinyvllm.device import describing
 from tinyvllm.device.arrays import Array, HostArray, Shape
 from tinyvllm.device.base import Device, Gemm, Geometry
 from tinyvllm.device.cuda import early, nvrtc
 from tinyvllm.device.cuda.cublas import WORKSPACE_BYTES, Cublas
 from tinyvllm.device.cuda.libraries import INSTALL_ADVICE
-from tinyvllm.device.errors import DeviceError
+from tinyvllm.device.errors import DeviceError, too_many_threads
 from tinyvllm.device.kernel import Kernel, Module
+from tinyvllm.device.program import Program
+from tinyvllm.device.signature import Packed
 
 _OLDEST_SM = 75
 
@@ -113,32 +117,53 @@ class CudaDevice(Device):
         return free, total
 
     def compile(self, module: Module) -> None:
-        nvrtc.compile_cubin(module.source, module.kernels, self.sm)
+        nvrtc.compile_cubin(module.source, module.entries, self.sm)
 
-    def prepare(self, module: Module) -> None:
+    def prepare(self, module: Module) -> Program:
         if self.name not in module.binaries:
-            cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, self.sm)
+            cubin, symbols = nvrtc.compile_cubin(module.source, module.entries, self.sm)
             loaded = self._cupy.RawModule(path=str(cubin))
-            module.binaries[self.name] = {
-                name: loaded.get_function(symbol) for name, symbol in symbols.items()
-            }
+
+            def view(symbol: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+                return self._cupy.ndarray(shape, dtype, loaded.get_global(symbol))
+
+            wanted = describing.entries(module.source, module.entries)
+            handles = (symbols.get(each.name) for each in wanted)
+            program = Program(zip(wanted, nvrtc.facts_of(cubin), handles, strict=True), view)
+            program.handles = {name: loaded.get_function(x) for name, x in program.handles.items()}
+            module.binaries[self.name] = program
+        prepared: Program = module.binaries[self.name]
+        return prepared
 
     def launch(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[Any]) -> None:
-        self.prepare(kernel.module)
-        function = kernel.module.binaries[self.name][kernel.name]
-        if geometry.shared_bytes and geometry.shared_bytes > function.max_dynamic_shared_size_bytes:
-            function.max_dynamic_shared_size_bytes = geometry.shared_bytes
+        module, program = kernel.module, self.prepare(kernel.module)
+        # A template's instance is compiled apart, and so has its own copy of the variables.
+        homes = {} if module.home is module else module.variables
+        for name, home in homes.items():
+            program.variables[name].array.data.copy_from_device_async(home.data, home.nbytes)
+        function = program.handles[kernel.name]
+        try:
+            self._launch(function, kernel, geometry, arguments)
+        except RuntimeError:
+            if math.prod(geometry.block) > (most := function.max_threads_per_block):
+                raise too_many_threads(kernel.name, most, geometry.block) from None
+            raise
+        for name, home in homes.items():
+            home.data.copy_from_device_async(program.variables[name].array.data, home.nbytes)
+
+    def _launch(
+        self, function: Any, kernel: Kernel, geometry: Geometry, arguments: Sequence[Any]
+    ) -> None:
         grid, block, shared_bytes, is_early = geometry
+        if shared_bytes and shared_bytes > function.max_dynamic_shared_size_bytes:
+            function.max_dynamic_shared_size_bytes = shared_bytes
         if is_early and self._starts_early:
-            words = [
-                each.data.ptr if parameter.is_pointer else int.from_bytes(each.tobytes(), "little")
-                for parameter, each in zip(kernel.parameters, arguments, strict=True)
-            ]
-            early.launch(
-                function.kernel.ptr, geometry, words, self._cupy.cuda.get_current_stream().ptr
-            )
+            packed = (x.pack(each) for x, each in zip(kernel.parameters, arguments, strict=True))
+            stream = self._cupy.cuda.get_current_stream().ptr
+            early.launch(function.kernel.ptr, geometry, [*map(_bytes_of, packed)], stream)
         else:
-            function(grid, block, tuple(arguments), shared_mem=shared_bytes)
+            values = (_record_of(x) if type(x) is Packed else x for x in arguments)
+            function(grid, block, tuple(values), shared_mem=shared_bytes)
 
     def gemm(self, call: Gemm) -> None:
         self._cublas.gemm(call, self._cupy.cuda.get_current_stream().ptr)
@@ -152,3 +177,12 @@ class CudaDevice(Device):
                 graph = stream.end_capture()
         replay: Callable[[], None] = graph.launch
         return replay
+
+
+def _bytes_of(argument: Packed) -> bytes:
+    return argument.with_addresses(each.array.data.ptr for each in argument.arrays)
+
+
+def _record_of(argument: Packed) -> HostArray:
+    """CuPy passes a NumPy array of one element by value."""
+    return np.frombuffer(_bytes_of(argument), f"V{len(argument.data)}")

@@ -37,12 +37,9 @@ def is_supported() -> bool:
     return version.value >= _FIRST_DRIVER
 
 
-def launch(function: int, geometry: Geometry, words: Sequence[int], stream: int) -> None:
-    """`words` holds each argument's bits. The driver reads as many bytes as the parameter has."""
+def launch(function: int, geometry: Geometry, arguments: Sequence[bytes], stream: int) -> None:
     config = _LaunchConfig(*geometry[:3], stream, ctypes.addressof(_ATTRIBUTE), 1)
-    values = (ctypes.c_uint64 * len(words))(*words)
-    start = ctypes.addressof(values)
-    pointers = (ctypes.c_uint64 * len(words))(*range(start, start + 8 * len(words), 8))
+    pointers = (ctypes.c_char_p * len(arguments))(*arguments)
     driver = _driver()
     if status := driver.cuLaunchKernelEx(
         ctypes.byref(config), ctypes.c_void_p(function), pointers, None

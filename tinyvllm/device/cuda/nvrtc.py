@@ -2,16 +2,20 @@
 
 import ctypes
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tinyvllm.device import describing
 from tinyvllm.device.cache import cached
-from tinyvllm.device.cuda.libraries import load_library
+from tinyvllm.device.cuda.libraries import header_folders, load_library
+from tinyvllm.device.diagnostics import explain
 from tinyvllm.device.errors import DeviceError
 from tinyvllm.device.source import Source
 
 _COMPILATION_FAILED = 6
+_STORE_TO_CONSTANT = re.compile(r"^warning: (.*\(\d+\)): Warning: Cannot .* constant memory", re.M)
 
 
 def version() -> tuple[int, int]:
@@ -21,41 +25,63 @@ def version() -> tuple[int, int]:
 
 
 def compile_cubin(source: Source, kernels: Iterable[str], sm: int) -> tuple[Path, dict[str, str]]:
-    """Return a cubin for compute capability `sm`, and each kernel's symbol in it."""
+    """Return a cubin for compute capability `sm`, and each kernel's and variable's symbol."""
     # The emulator cannot tell a missing __device__, so NVRTC is told to overlook it too.
     options = [f"-arch=sm_{sm}", "-std=c++17", "-lineinfo", "-default-device"]
+    options += [f"-I{folder}" for folder in header_folders()] if source.nvidia_headers else []
+    wanted = describing.entries(source, kernels)
+    text = describing.questions(source, wanted)
 
     def build(folder: Path) -> None:
-        cubin, symbols = _compile(source, list(kernels), options)
+        names = [f"TINYVLLM_ADDRESS_{index}" for index in range(len(wanted))]
+        names += [f"&tinyvllm::spelled<tinyvllm_facts_{index}>" for index in range(len(wanted))]
+        cubin, lowered = _compile(source, text, names, options)
+        facts = [_numbers_in(each) for each in lowered[len(wanted) :]]
+        symbols = {x.name: y for x, y, z in zip(wanted, lowered, facts, strict=False) if z != [0]}
         (folder / "kernel.cubin").write_bytes(cubin)
         (folder / "symbols.json").write_text(json.dumps(symbols))
+        (folder / "facts.json").write_text(json.dumps(facts))
 
-    entry = cached(["nvrtc", str(version()), *options, source.text], build)
+    entry = cached(["nvrtc", str(version()), *options, text], build)
     return entry / "kernel.cubin", json.loads((entry / "symbols.json").read_text())
 
 
-def _compile(source: Source, names: list[str], options: list[str]) -> tuple[bytes, dict[str, str]]:
+def facts_of(cubin: Path) -> list[list[int]]:
+    """What the compiler said of each entry of that cubin."""
+    return list(json.loads(cubin.with_name("facts.json").read_text()))
+
+
+def _numbers_in(mangled: str) -> list[int]:
+    return [int(digits.replace("n", "-")) for digits in re.findall(r"Lx(n?\d+)E", mangled)]
+
+
+def _compile(
+    source: Source, text: str, names: list[str], options: list[str]
+) -> tuple[bytes, list[str]]:
     program = ctypes.c_void_p()
-    text = source.text.encode()
-    _call("nvrtcCreateProgram", ctypes.byref(program), text, b"source.cu", 0, None, None)
+    _call("nvrtcCreateProgram", ctypes.byref(program), text.encode(), b"source.cu", 0, None, None)
     try:
         for name in names:
             _call("nvrtcAddNameExpression", program, name.encode())
         flags = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
         status = load_library("nvrtc").nvrtcCompileProgram(program, len(options), flags)
+        log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if stores := _STORE_TO_CONSTANT.findall(log):  # Only a warning, and then a crash.
+            raise explain(
+                source, "".join(f"{x}: error: Cannot store to constant memory\n" for x in stores)
+            )
         if status != 0:
-            log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             if status == _COMPILATION_FAILED:
-                raise source.explain(log)
+                raise explain(source, log)
             raise DeviceError(
                 f"NVRTC {'.'.join(map(str, version()))} cannot compile with {options[0]}: "
                 f"{log.strip()} Install a CUDA release that knows this GPU."
             )
-        symbols = {}
+        symbols = []
         for name in names:
             symbol = ctypes.c_char_p()
             _call("nvrtcGetLoweredName", program, name.encode(), ctypes.byref(symbol))
-            symbols[name] = (symbol.value or b"").decode()
+            symbols.append((symbol.value or b"").decode())
         return _fetch(program, "CUBIN"), symbols
     finally:
         _call("nvrtcDestroyProgram", ctypes.byref(program))

@@ -1,20 +1,23 @@
-"""The structs of native/runtime.h, as ctypes sees them."""
+"""The structs of native/abi.h, as ctypes sees them."""
 
 import ctypes
 import enum
-from ctypes import c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import c_char_p, c_double, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 
 import numpy as np
 
-MAX_ARGUMENTS = 64
+MAX_GIVEN_REGIONS = 128
 MAX_SHARED_ARRAYS = 32
 MAX_SITES = 4096
-SITE_DEPTH = 6
+SITE_DEPTH = 12
 
+Space = enum.IntEnum("Space", "GLOBAL READ_ONLY CONSTANT SHARED", start=0)
+Kind = enum.IntEnum("Kind", "READ WRITE POLL SIGNAL COUNT SWAP EARLIER_KERNEL", start=0)
 Outcome = enum.IntEnum(
     "Outcome",
-    "FINISHED OUT_OF_BOUNDS MISALIGNED UNWRITTEN RACE SPLIT_BARRIER MISSED_BARRIER SPLIT_WARP "
-    "ABSENT_LANE CRASHED TRAPPED INTERRUPTED TOO_MUCH_SHARED TRACE_FULL NO_MEMORY",
+    "FINISHED OUT_OF_BOUNDS BAD_INDEX MISALIGNED UNWRITTEN WROTE_CONSTANT LOCAL_ATOMIC RACE "
+    "BAD_SHIFT BAD_CAST SPLIT_BARRIER MISSED_BARRIER SPLIT_WARP ABSENT_LANE SPLIT_TILE STUCK "
+    "CRASHED TRAPPED ASSERTED INTERRUPTED TOO_MUCH_SHARED TOO_MANY_THREADS TRACE_FULL NO_MEMORY",
     start=0,
 )
 
@@ -41,11 +44,13 @@ class Region(ctypes.Structure):
         ("bytes", c_uint64),
         ("element_bytes", c_uint64),
         ("name", c_char_p),
+        ("space", c_int32),
+        ("is_argument", c_int32),
     )
 
 
 class Party(ctypes.Structure):
-    _fields_ = (("thread", c_int32), ("site", c_int32), ("writes", c_int32))
+    _fields_ = (("thread", c_int32), ("site", c_int32), ("kind", c_int32), ("block", c_uint32))
 
 
 class Finding(ctypes.Structure):
@@ -57,7 +62,8 @@ class Finding(ctypes.Structure):
         ("bytes", c_int32),
         ("signal", c_int32),
         ("offset", c_int64),
-        ("block", c_uint32 * 3),
+        ("value", c_double),
+        ("text", c_char_p),
     )
 
 
@@ -67,17 +73,21 @@ class Launch(ctypes.Structure):
         ("grid", c_uint32 * 3),
         ("block", c_uint32 * 3),
         ("dynamic_shared_bytes", c_uint64),
-        ("argument_count", c_int32),
+        ("arguments", c_char_p),
+        ("argument_bytes", c_int32),
+        ("region_count", c_int32),
         ("checked", c_int32),
         ("interruptible", c_int32),
-        ("shared_count", c_int32),
+        ("earlier_writes", c_void_p),
+        ("earlier_count", c_uint64),
         ("trace", c_void_p),
         ("trace_capacity", c_uint64),
         ("trace_length", c_uint64),
         ("barriers", c_uint64),
         ("shuffles", c_uint64),
         ("printed_bytes", c_uint64),
+        ("writes", c_void_p),
+        ("write_count", c_uint64),
         ("finding", Finding),
-        ("arguments", c_uint64 * MAX_ARGUMENTS),
-        ("regions", Region * (MAX_ARGUMENTS + MAX_SHARED_ARRAYS)),
+        ("regions", Region * (MAX_GIVEN_REGIONS + MAX_SHARED_ARRAYS)),
     )

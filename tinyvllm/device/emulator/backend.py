@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 from tinyvllm.device.arrays import Array, HostArray, Shape
 from tinyvllm.device.base import Device, Gemm, Geometry
 from tinyvllm.device.emulator import gemm, runtime
-from tinyvllm.device.emulator.build import library_for
+from tinyvllm.device.emulator.build import Mode, library_for
 from tinyvllm.device.emulator.memory import EmulatedArray, allocate
-from tinyvllm.device.errors import DeviceError
 from tinyvllm.device.kernel import Kernel, Module
+from tinyvllm.device.program import Program
 
 
 class Emulator(Device):
@@ -36,26 +36,25 @@ class Emulator(Device):
         return int(array.ctypes.data)
 
     def upload(self, destination: Array, source: HostArray) -> None:
-        self._refuse_during_capture()
         destination[...] = source
 
     def download(self, array: Array) -> HostArray:
-        self._refuse_during_capture()
         return np.array(array, order="C")
 
     def synchronize(self) -> None:
-        self._refuse_during_capture()
+        """Every launch has finished by the time that it returns."""
 
     def memory(self) -> tuple[int, int]:
         memory = psutil.virtual_memory()
         return memory.available, memory.total
 
-    def prepare(self, module: Module) -> None:
-        library_for(module, module.checked)
+    def prepare(self, module: Module) -> Program:
+        return library_for(module, Mode.CHECKED if module.checked else Mode.FAST).program
 
     def launch(self, kernel: Kernel, geometry: Geometry, arguments: Sequence[Any]) -> None:
-        checked = kernel.module.checked
-        self._submit(functools.partial(runtime.run, kernel, geometry, arguments, checked))
+        run = runtime.run_checked if kernel.module.checked else runtime.run
+        packed = [x.pack(each) for x, each in zip(kernel.parameters, arguments, strict=True)]
+        self._submit(functools.partial(run, kernel, geometry, packed, kernel.module.variables))
 
     def gemm(self, call: Gemm) -> None:
         self._submit(functools.partial(gemm.gemm, call))
@@ -78,7 +77,3 @@ class Emulator(Device):
             node()
         else:
             self._graph.append(node)
-
-    def _refuse_during_capture(self) -> None:
-        if self._graph is not None:
-            raise DeviceError("A graph records launches only: copy and wait outside the capture.")

@@ -27,10 +27,8 @@ class Compiler:
     def is_clang(self) -> bool:
         return "clang" in self.version
 
-    def run(self, arguments: list[str], folder: Path) -> str | None:
-        """Run it in `folder`. Return None if it succeeds, and otherwise what it printed."""
-        result = _run([*self.command, *arguments], folder)
-        return result.stderr if result.returncode else None
+    def run(self, arguments: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
+        return _run([*self.command, *arguments], folder)
 
 
 @functools.cache

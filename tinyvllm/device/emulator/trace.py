@@ -4,7 +4,7 @@ import numpy as np
 
 from tinyvllm.device.arrays import HostArray
 from tinyvllm.device.emulator import abi
-from tinyvllm.device.emulator.build import Library
+from tinyvllm.device.emulator.report import Report
 
 MAX_ACCESSES = 8_000_000  # In one launch.
 SECTOR_BYTES = 32
@@ -79,20 +79,20 @@ class Trace:
         np.maximum.at(passes, phase, np.bincount(bank)[bank])
         return int((passes - 1).sum())
 
-    def add(self, launch: abi.Launch, raw: HostArray, library: Library) -> None:
+    def add(self, report: Report, raw: HostArray) -> None:
         """Append one launch, as the runtime recorded it."""
-        new = np.empty(len(raw), _ACCESS)
+        launch, new = report.launch, np.empty(len(raw), _ACCESS)
         for field in ("block", "thread", "barriers_passed", "bytes", "writes"):
             new[field] = raw[field]
         new["launch"] = self.launches
-        new["shared"] = raw["region"] >= abi.MAX_ARGUMENTS
         for number in np.unique(raw["region"]):
             region, rows = launch.regions[number], raw["region"] == number
+            new["shared"][rows] = region.space == abi.Space.SHARED
             new["array"][rows] = region.name.decode()
             new["index"][rows] = raw["offset"][rows] // region.element_bytes
             new["address"][rows] = raw["offset"][rows] + region.start
         for site in np.unique(raw["site"]):
-            places = library.places(int(site))
+            places = report.places(int(site))
             new["line"][raw["site"] == site] = places[0][1] if places else 0
 
         instruction = _groups(raw["block"], raw["barriers_passed"], raw["site"])

@@ -1,88 +1,88 @@
-"""The two rewrites that the emulator applies: one before the compiler, and one after it."""
+"""Turns a source into C++ for the host. Most of CUDA is defined away by include/shim.h."""
 
 import re
-from collections.abc import Mapping, Sized
+from collections.abc import Sequence
 
+from tinyvllm.device.declarations import blank_comments
+from tinyvllm.device.describing import Edit, Entry, questions
 from tinyvllm.device.errors import CompileError
-from tinyvllm.device.source import PAST_THE_END, blank_comments
+from tinyvllm.device.source import Source
 
-_ALIGNMENT = r"(?:(?:alignas|__align__)\s*\([^()]*\)\s*)"
+# Parsing these would slow every compile, so each is included only if a name of its own is seen.
+_SELDOM_NEEDED = {
+    "rounding.h": r"_r[nzud]\b",
+    "integers.h": r"\b__(v[a-z]|dp[24]a|brev|u?mul|u?r?hadd|u?sad|funnel|fns|hilo|double2[hl])",
+    "more_maths.h": (
+        r"\b(a(sin|cos|tan)h|[lt]gamma|i?logb|nearbyint|ll?(rint|round)|fdim|fdivide|rem(ainder|quo)"
+        r"|ldexp|scalbl?n|frexp|modf|exp10|(sin|cos|sincos)pi|r(cbrt|hypot)|r?norm([34]d)?|nan"
+        r"|normcdf(inv)?|erfc?inv|erfcx|[jy][01n]|cyl_bessel_i[01])f?\s*[(,)]"
+    ),
+}
+_ALIGNMENT = r"(?:(?:alignas|__align__)\s*\((?:[^()]|\([^()]*\))*\)\s*)"
 _SHARED = re.compile(
-    rf"(?P<before>(?:\b(?:extern|static|volatile)\s+|{_ALIGNMENT})*)\b__shared__\s(?P<rest>[^;]*);"
+    rf"(?P<before>(?:\b(?:extern|static|volatile)\s+|{_ALIGNMENT})*)\b__shared__\s"
+    r"(?P<rest>(?:[^;{}]|\{[^{}]*\})*);"
 )
 _DECLARED_NAME = re.compile(r"(\w+)(?=\s*(?:\[[^\]]*\]\s*)*(?:,|$))")
-_LOCATION = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)")
-_FILE = re.compile(r'\s*\.file\s+(\d+)\s.*"([^"]*)"')
-_COPY_CALL = re.compile(r"^(\s*(?:callq?|bl)\s+_?)(?:__tsan_)?mem(cpy|move|set)\b")
 
 
-def to_cpp(text: str, kernels: Mapping[str, Sized]) -> str:
-    """Return the source with `__shared__` spelled in C++, and an entry point for each kernel.
+def to_cpp(source: Source, wanted: Sequence[Entry]) -> str:
+    """The source with an emu_export_i for each entry. No line moves."""
+    code = " " * source.start + blank_comments(source.text[source.start :])
+    head = ["shim.h", *(name for name, use in _SELDOM_NEEDED.items() if re.search(use, code))]
+    lines = [f'#include "{name}"' for name in head]
+    # A source with PTX uses this macro to keep the PTX from the emulator.
+    lines += [] if re.search(r"\b(__)?asm(__)?\b|\bemu_", code) else ["#define __CUDA_ARCH__ 900"]
+    lines.append(questions(source, wanted, _edits(source, code)))
+    for index in range(len(wanted)):
+        address = f"TINYVLLM_ADDRESS_{index}"
+        lines.append(
+            f'extern "C" __attribute__((visibility("default"))) void* const emu_export_{index}[] = '
+            f"{{(void*)emu::Numbers<tinyvllm_facts_{index}>::all, "
+            f"(void*)emu::exported<{address}>}};"
+        )
+    return "\n".join([*lines, ""])
 
-    Everything else about CUDA can be defined away by the shim. No line moves.
-    """
-    code = blank_comments(text)
-    for match in reversed(list(_SHARED.finditer(code))):
-        outside = code.count("{", 0, match.start()) == code.count("}", 0, match.start())
-        declaration = _shared_declaration(match, outside) + "\n" * match[0].count("\n")
-        text = text[: match.start()] + declaration + text[match.end() :]
-    text += f'#line 1 "{PAST_THE_END}"\n'
-    for name, parameters in kernels.items():
-        arguments = ", ".join(f"EmuArgument{{{index}}}" for index in range(len(parameters)))
-        text += f'extern "C" void emu_entry_{name}() {{ {name}({arguments}); }}\n'
-    return text
+
+def _edits(source: Source, code: str) -> list[Edit]:
+    edits = {
+        x.body: (x.body, x.body, f" emu::launch_bounds{' '.join(x.launch_bounds.split())};")
+        for x in source.declarations
+        if x.launch_bounds
+    }
+    outside = [each.offset for each in source.declarations if each.kind == "shared"]
+    for match in _SHARED.finditer(code):
+        at_file_scope = any(code.find("__shared__", x) in range(*match.span()) for x in outside)
+        declaration = _shared_declaration(match, at_file_scope) + "\n" * match[0].count("\n")
+        edits[-match.start()] = (*match.span(), declaration)
+    return list(edits.values())
 
 
-def _shared_declaration(match: re.Match[str], outside_functions: bool) -> str:
+def _shared_declaration(match: re.Match[str], at_file_scope: bool) -> str:
     """`__shared__ float tile[8];` becomes a typedef, and a reference to memory of that type."""
     written = " ".join(match[0].split())
     rest = " ".join(re.sub(_ALIGNMENT, "", match["rest"]).split())
-    if "=" in rest:
+    if "=" in rest.rpartition("}")[2] or "= {" in rest:
         raise CompileError(
             f"`{written}`: shared memory cannot be given a value where it is declared. Let one "
             "thread assign it, then call __syncthreads()."
         )
     dynamic = "extern" in match["before"]
-    if outside_functions and not dynamic:
-        raise CompileError(f"`{written}`: the emulator needs this declared inside a function")
+    if at_file_scope and not dynamic:  # A plain variable, which the runtime is told about.
+        return " ".join(match[0].replace("__shared__", "__align__(128)").split())
 
-    without_templates = re.sub(r"<[^\[\]]*>", lambda found: " " * len(found[0]), rest)
+    without_templates = re.sub(r"\{.*\}|<[^\[\]]*>", lambda found: " " * len(found[0]), rest)
     names = list(_DECLARED_NAME.finditer(without_templates))
     references = []
     for found in reversed(names):
         name, kind = found[1], f"emu_type_{found[1]}"
         rest = rest[: found.start()] + kind + rest[found.end() :]
+        element = f"emu::Element<{kind}>::bytes"
         memory = (
             "emu_dynamic_shared()"
             if dynamic
-            else f'emu_shared(&emu_id_{name}, sizeof({kind}), EmuElement<{kind}>::bytes, "{name}")'
+            else f'emu_shared(&emu_id_{name}, sizeof({kind}), {element}, "{name}")'
         )
         references.append(f"static char emu_id_{name}; {kind}& {name} = *({kind}*){memory};")
     volatile = "volatile " if "volatile" in match["before"] else ""
     return f"typedef {volatile}{rest}; " + " ".join(reversed(references))
-
-
-def add_line_table(assembly: str, checked: bool, apple: bool) -> tuple[str, list[tuple[str, int]]]:
-    """Label the first instruction of each source line, and export the labels as `emu_lines`.
-
-    Returns the new assembly, and the file and line of each label. With these, a code address
-    leads back to the source without a debugger or any other tool.
-    """
-    label, symbol = ("Lemu_line_", "_emu_lines") if apple else (".Lemu_line_", "emu_lines")
-    files: dict[str, str] = {}
-    places: list[tuple[str, int]] = []
-    rows = []
-    for row in assembly.split("\n"):
-        if file := _FILE.match(row):
-            files[file[1]] = file[2]
-        elif (location := _LOCATION.match(row)) and location[2] != "0":
-            rows.append(f"{label}{len(places)}:")
-            places.append((files[location[1]], int(location[2])))
-        elif checked and "mem" in row:  # Struct copies would otherwise pass the checker by.
-            row = _COPY_CALL.sub(
-                lambda call: f"{call[1]}__tsan_mem{'set' if call[2] == 'set' else 'move'}", row
-            )
-        rows.append(row)
-    rows += [".data", ".p2align 3", f".globl {symbol}", f"{symbol}:"]
-    rows += [f".quad {label}{index}" for index in range(len(places))]
-    return "\n".join([*rows, ".quad 0", ""]), places

@@ -1,19 +1,5 @@
-// Compiled ahead of every kernel, on a GPU and on the emulator. NVRTC has no system headers, so
-// the few names that kernels expect from them are defined here.
-
-typedef signed char int8_t;
-typedef unsigned char uint8_t;
-typedef short int16_t;
-typedef unsigned short uint16_t;
-typedef int int32_t;
-typedef unsigned int uint32_t;
-typedef long long int64_t;
-typedef unsigned long long uint64_t;
-
-#define INFINITY __uint_as_float(0x7f800000u)
-#define NAN __uint_as_float(0x7fc00000u)
-
-// The upper half of a float. It widens to float silently, because that loses nothing; it has no
+// The upper half of a float: the bits of NVIDIA's __nv_bfloat16, without its large header.
+// It widens to float silently, because that loses nothing; it has no
 // arithmetic of its own, so sums and products of bf16 values are computed in float.
 struct bf16 {
     uint16_t bits;
@@ -24,7 +10,7 @@ struct bf16 {
 
     // Rounds to the nearest bf16, and to the even one on a tie.
     __device__ bf16& operator=(float value) {
-#if __CUDA_ARCH__ >= 800
+#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 800
         asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
         uint32_t word = __float_as_uint(value);

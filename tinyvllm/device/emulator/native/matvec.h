@@ -1,6 +1,8 @@
 // Helps NumPy stand in for cuBLAS. NumPy multiplies only floats, and widening a weight matrix
 // for the sake of a row or two would take several times longer than the product.
-#include "runtime.h"
+#pragma once
+
+#include "abi.h"
 
 typedef float Floats __attribute__((vector_size(16), aligned(4)));
 typedef uint32_t Words __attribute__((vector_size(16), aligned(2)));

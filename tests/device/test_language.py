@@ -1,0 +1,223 @@
+"""CUDA as NVIDIA's guide writes it, from Python. These run on whichever device is present."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tinyvllm.device import (
+    CompileError,
+    DeviceError,
+    Module,
+    Source,
+    bf16,
+    capture,
+    checked,
+    compile_cuda,
+    empty,
+    gemm,
+    to_device,
+    to_host,
+    upload,
+)
+
+pytestmark = pytest.mark.usefixtures("both_modes")
+
+
+def result_of(source, *arguments, dtype=np.float32, name="k"):
+    getattr(compile_cuda(source), name)[1, 1](out := empty(1, dtype), *arguments)
+    return to_host(out)[0]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "#if 1\n__global__ void k(float* o, float a)\n#else\n__global__ void k(float* o, int a)\n"
+        "#endif\n{ *o = a; }",
+        "#if 0\n__global__ void k(int* o, int a) {\n#else\n__global__ void k(float* o, float a) {\n"
+        "#endif\n*o = a; }",
+        "__global__ void k(float* o,\n#ifdef X\nint a\n#else\nfloat a\n#endif\n) { *o = a; }",
+        "void __global__ k(float* o, float a) { *o = a; }",
+        'extern "C" { __global__ static void __launch_bounds__(2 * (32)) '
+        "k(float o[], double a) { *o = a; } }",
+        "typedef float* P; using R = float;\n"
+        "__global__ void k(P __restrict__ o, const R a) { *o = a; }",
+        "#define REAL float\n__global__ void k(REAL*, REAL);\n"
+        "__global__ void k(REAL* o, REAL a) { *o = a; }",
+        "namespace a::b { namespace { __global__ void k(float* o, float a) { *o = a; } } }",
+        "#define MAKE(name, T) __global__ void name(T* o, T a) { *o = a; }\nMAKE(k, float)",
+        "enum class E : short { A };\n__global__ void k(float* o, E a) { *o = (int)a; }",
+        "#include <cuda_fp16.h>\n__global__ void k(float* o, half a) { *o = a; }",
+        "template <class T> __global__ void k(T* o, T a) { *o = a; }\n"
+        "template __global__ void k<int>(int*, int);",
+        "\ufeff#include <cuda_runtime.h>\r\n"
+        "__global__ void k(float* o, char a) { *o = a; } // '{'\r\n",
+        "constexpr float M_PI = 1;\n__global__ void k(float* o, int a) { *o = a * M_PI; }",
+    ],
+)
+def test_the_compiler_says_what_the_parameters_are(source):
+    assert result_of(source, 3) == 3
+    if "template" not in source:
+        with pytest.raises(TypeError, match="needs an array of float32"):
+            result_of(source, 3, dtype=np.int32)
+
+
+def test_a_kernel_may_be_named_as_a_function_of_the_library_is():
+    assert result_of("__global__ void norm(float* out) { *out = 3; }", name="norm") == 3
+
+
+def test_a_kernel_that_an_if_leaves_out_is_not_there():
+    module = compile_cuda("#if 0\n__global__ void a() {}\n#endif\n__global__ void b() {}")
+    assert list(module.kernels) == ["b"]
+    with pytest.raises(CompileError, match="line 5:  oops"):
+        compile_cuda("#if 0\n#include <cuda_fp16.h>\n__global__ void a() {}\n#endif\noops;")
+
+
+def test_templates():
+    module = compile_cuda("""
+        __device__ int launches;
+        struct Twice { template <class T> __device__ T operator()(T x) const { return 2 * x; } };
+        template <int N, typename T, class Op = Twice>
+        __global__ void __launch_bounds__(N) sum(T* out, const T* x, Op op) {
+            __shared__ T part[N];
+            part[threadIdx.x] = op(x[threadIdx.x]);
+            __syncthreads();
+            if (threadIdx.x) return;
+            for (int i = 1; i < N; ++i) part[0] += part[i];
+            *out = part[0], ++launches;
+        }""")
+    for kernel, dtype in [
+        (module.sum.of(4), np.int64),
+        (module.sum.of(4, np.float32), np.float32),
+        (module["sum<4, double, Twice>"], np.float64),
+    ]:
+        kernel[1, 4](out := empty(1, dtype), x := to_device([1, 2, 3, 4], dtype), ())
+        assert to_host(out) == 20
+    assert to_host(module.launches) == 3
+    with pytest.raises(TypeError, match=r"do not show `int N`.*sum\.of"):
+        module.sum[1, 4](out, x, ())
+    with pytest.raises(CompileError, match="Python cannot use sum<float, double>"):
+        module.sum.of("float")[1, 4](out, x, ())
+    with pytest.raises(ValueError, match="at most 4 threads, not 8"):
+        module.sum.of(4)[1, 8](out, x, ())
+
+
+def test_structs_are_passed_as_tuples():
+    source = """
+        struct Matrix { int width; const float* elements; };
+        struct Job { char tag; Matrix a; float weights[2]; float3 v; float* unused; };
+        __global__ void k(float* out, Job job, int2 at) {
+            float element = job.a.elements[at.y * job.a.width + at.x];
+            *out = job.tag + element * job.weights[1] + job.v.z + (job.unused ? 1000 : 0);
+        }"""
+    matrix = 2, to_device([[1, 2], [3, 4]], np.float32)
+    assert result_of(source, (7, matrix, [0, 10], (0, 0, 0.5), None), (0, 1)) == 37.5
+    with pytest.raises(TypeError, match="needs a tuple of 5 values"):
+        result_of(source, (7, matrix), (0, 1))
+    with pytest.raises(TypeError, match=r"Value 1 of Value 1 of `Job job`.* float32, not of int32"):
+        result_of(source, (7, (2, empty(4, np.int32)), [0, 1], (0, 0, 0), None), (0, 1))
+
+
+def test_a_struct_with_a_constructor_is_passed_as_a_record():
+    source = "struct C { float r, i; C(float r) : r(r) {} };\n"
+    source += "__global__ void k(float* out, C c) { *out = c.i; }"
+    assert result_of(source, np.array((1, 2), "f4, f4")) == 2
+    with pytest.raises(TypeError, match="NumPy record of 8 bytes"):
+        result_of(source, (1, 2))
+
+
+def test_a_pointer_to_a_struct_of_mixed_types_takes_any_array():
+    source = "struct Node { union { int a; float b; }; Node* next; };\nstruct Unknown;\n"
+    source += (
+        "__global__ void k(int* out, Node* n, void* v, Unknown* u, char (*c)[4]) { *out = n->a; }"
+    )
+    assert result_of(source, *[to_device([5, 0, 0, 0], np.int32)] * 4, dtype=np.int32) == 5
+
+
+def test_variables_are_arrays_that_keep_their_values():
+    module = compile_cuda("""
+        __constant__ float taps[2][2], bias = 0.5f;
+        namespace stats { __device__ unsigned calls = 10; }
+        __device__ const int fixed[] = {1, 2};
+        __shared__ float staged[4];
+        __device__ float first(float* row) { return row[0]; }
+        __global__ void k(float* out) {
+            staged[threadIdx.x] = first(taps[threadIdx.x / 2]) + bias + fixed[threadIdx.x % 2];
+            __syncthreads();
+            out[threadIdx.x] = staged[3 - threadIdx.x];
+            atomicAdd(&stats::calls, 1);
+        }""")
+    upload(module.taps, np.array([[10, 0], [20, 0]], np.float32))
+    module.k[1, 4](out := empty(4, np.float32))
+    with checked():
+        module.k[1, 4](out)
+    assert to_host(out).tolist() == [22.5, 21.5, 12.5, 11.5]
+    assert to_host(module.calls) == 18
+
+
+def test_an_unchecked_module_shares_its_variables_with_checked_launches():
+    module = Module(Source.assemble({"k.cu": "__device__ int n;\n__global__ void k() { ++n; }"}))
+    module.k[1, 1]()
+    with checked():
+        module.k[1, 1]()
+    module.k[1, 1]()
+    assert to_host(module.n) == 3
+
+
+def test_with_nvidias_header_bf16_is_nvidias_type():
+    source = """#include <cuda_fp8.h>
+        __device__ float read(const __nv_bfloat16* x) { return __bfloat162float(*x); }
+        __global__ void k(float* out, const bf16* x, const __nv_bfloat162* y, __nv_fp8_e4m3* z) {
+            static_assert(tinyvllm::is_same<bf16, __nv_bfloat16>);
+            *out = read(x) + x[1] * 0.5f + y->y + float(*z);
+            *out += x[0];
+        }"""
+    x, z = to_device([1, 3], bf16), to_device([8], ml_dtypes.float8_e4m3fn)
+    assert result_of(source, x, x, z) == 14.5
+    with pytest.raises(TypeError, match="needs an array of bfloat16"):
+        result_of(source, x, to_device([1, 3], np.float16), z)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("table[n] = 1;", "can only read __constant__"),
+        ("table[0] += 1;", "can only read __constant__"),
+        ("float a[n]; a[0] = 1; *x = a[0];", "size must be known"),
+        ("*x = __half2float(__float2half(*x));", "needs #include <cuda_fp16.h>"),
+        ("__nv_bfloat16 y;", "needs #include <cuda_bf16.h>"),
+        ("namespace cg = cooperative_groups;", "needs #include <cooperative_groups.h>"),
+        ("*x = __shfl_down(*x, 1);", "__shfl_down is gone"),
+        ("using namespace nvcuda;", "nvcuda is not supported"),
+        ("cub::WarpReduce<int> r;", "cub is not supported"),
+        ("cudaMemcpy(x, x, 4, 0);", "cudaMemcpy is host code"),
+        ("k<<<1, 1>>>(x, n);", "<<< >>> is not supported"),
+        ("*x = __popcount(n);", "__popcount is misspelled, or is an intrinsic"),
+        ("atomicAdd((long long*)x, 1ll);", "atomicAdd"),
+        ("atomicMax(x, 1.0f);", "atomicMax"),
+    ],
+)
+def test_what_a_gpu_or_the_emulator_lacks_is_refused_by_name(body, words):
+    source = f"__constant__ float table[4];\n__global__ void k(float* x, int n) {{\n{body}\n}}"
+    with pytest.raises(CompileError, match=f"(?s){words}") as caught:
+        compile_cuda(source)
+    assert "line 3" in str(caught.value)
+    assert "A new variable" not in str(caught.value)
+
+
+def test_a_graph_has_every_launch_and_product():
+    double = compile_cuda("__global__ void k(bf16* x) { x[threadIdx.x] *= 2.0f; }").k
+    a, c = to_device([1, 2], bf16), empty(1, np.float32)
+    sizes = {"m": 1, "n": 1, "k": 2, "lda": 1, "ldb": 2, "ldc": 1}
+
+    def work():
+        double[1, 2](a)
+        gemm(transpose_a=False, transpose_b=False, a=a, b=a, c=c, **sizes)
+
+    replay = capture(work)
+    assert to_host(a).tolist() == [1, 2]
+    replay()
+    replay()
+    assert to_host(c) == 80
+    for refused, words in [(lambda: empty(4), "allocate"), (lambda: to_host(a), "copy and wait")]:
+        with pytest.raises(DeviceError, match=f"{words} outside the capture"):
+            capture(refused)

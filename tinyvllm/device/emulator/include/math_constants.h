@@ -1,0 +1,37 @@
+// The constants of NVIDIA's header of this name that kernels commonly use.
+#define CUDART_INF_F INFINITY
+#define CUDART_NAN_F __uint_as_float(0x7fffffffu)
+#define CUDART_MIN_DENORM_F 0x1p-149f
+#define CUDART_MAX_NORMAL_F FLT_MAX
+#define CUDART_NORM_HUGE_F FLT_MAX
+#define CUDART_NEG_ZERO_F (-0.0f)
+#define CUDART_ZERO_F 0.0f
+#define CUDART_ONE_F 1.0f
+#define CUDART_THIRD_F (1.0f / 3)
+#define CUDART_INF HUGE_VAL
+#define CUDART_NAN ((double)NAN)
+#define CUDART_PI M_PI
+#define CUDART_PI_F ((float)CUDART_PI)
+#define CUDART_PIO2 M_PI_2
+#define CUDART_PIO2_F ((float)CUDART_PIO2)
+#define CUDART_PIO4 M_PI_4
+#define CUDART_PIO4_F ((float)CUDART_PIO4)
+#define CUDART_2_OVER_PI M_2_PI
+#define CUDART_2_OVER_PI_F ((float)CUDART_2_OVER_PI)
+#define CUDART_SQRT_TWO M_SQRT2
+#define CUDART_SQRT_TWO_F ((float)CUDART_SQRT_TWO)
+#define CUDART_SQRT_HALF M_SQRT1_2
+#define CUDART_SQRT_HALF_F ((float)CUDART_SQRT_HALF)
+#define CUDART_L2E M_LOG2E
+#define CUDART_L2E_F ((float)CUDART_L2E)
+#define CUDART_LGE M_LOG10E
+#define CUDART_LGE_F ((float)CUDART_LGE)
+#define CUDART_LN2 M_LN2
+#define CUDART_LN2_F ((float)CUDART_LN2)
+#define CUDART_LNT M_LN10
+#define CUDART_LNT_F ((float)CUDART_LNT)
+#define CUDART_L2T 3.321928094887362
+#define CUDART_L2T_F ((float)CUDART_L2T)
+#define CUDART_LG2 0.3010299956639812
+#define CUDART_LG2_F ((float)CUDART_LG2)
+#define CUDART_SQRT_2_OVER_PI_F 0.7978845608f
