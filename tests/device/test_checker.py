@@ -101,7 +101,13 @@ FAULTS = {
         3,
         "wrote x[64:66]",
     ),
-    "a store to a constant": ("float* p = table + t;\n*p = 1;", "crash", 0, 4, "wrote table[0]"),
+    "a store to a constant": (
+        "float* p = x[t] < 99 ? table + t : x;\n*p = 1;",
+        "crash",
+        0,
+        4,
+        "wrote table[0]",
+    ),
     "an atomic on a local": ("int n = 0;\natomicAdd(&n, 1);", "crash", 0, 4, "local variable"),
     "a sum that is never zeroed": (
         "float sum;\nfor (int i = 0; i < t; ++i) sum += i;\nx[t] = sum;",

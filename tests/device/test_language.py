@@ -172,7 +172,8 @@ def test_with_nvidias_header_bf16_is_nvidias_type():
             *out += x[0];
         }"""
     x, z = to_device([1, 3], bf16), to_device([8], ml_dtypes.float8_e4m3fn)
-    assert result_of(source, x, x, z) == 14.5
+    assert result_of(source, x, x, z) == result_of(source, x, x, z[:1].view(np.uint8)) == 14.5
+    assert to_host(z[:1], np.float32) == 8
     with pytest.raises(TypeError, match="needs an array of bfloat16"):
         result_of(source, x, to_device([1, 3], np.float16), z)
 

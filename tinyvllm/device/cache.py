@@ -1,10 +1,11 @@
 """The disk cache of compiled code, shared by every process of one user."""
 
+import contextlib
 import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -46,6 +47,16 @@ def cached(key: Sequence[str], build: Callable[[Path], None]) -> Path:
             "Set TINYVLLM_CACHE to a folder that you can write to."
         ) from error
     return entry
+
+
+@contextlib.contextmanager
+def private_copy(file: Path, is_needed: bool) -> Iterator[str]:
+    """A file is loaded only once, but two modules of one text must not share their variables."""
+    if not is_needed:
+        yield str(file)
+        return
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        yield str(shutil.copy(file, folder))
 
 
 def _checksum(folder: Path) -> str:

@@ -146,7 +146,7 @@ class Module:
     @property
     def variables(self) -> dict[str, Array]:
         """Device arrays, to be filled with `upload` and read with `to_host`."""
-        if not any(each.kind in ("device", "constant") for each in self.source.declarations):
+        if not self.source.has_variables:
             return {}
         found = self.home.prepare().variables.items()
         return {name: each.array for name, each in found if each.kind != "shared"}

@@ -66,7 +66,8 @@ class Parameter:
             target = target.parts[0]
         if target.dtype is not None and array.dtype != target.dtype:
             is_records = array.dtype.kind in "Vc" and array.itemsize == target.size
-            if not is_records or target.size == target.dtype.itemsize:
+            is_fp8_bytes = array.dtype == np.uint8 and "float8" in target.dtype.name
+            if not is_fp8_bytes and (not is_records or target.size == target.dtype.itemsize):
                 wanted = target.dtype
                 raise TypeError(f"{self.label} needs an array of {wanted}, not of {array.dtype}")
         expect_contiguous(self.label, array)

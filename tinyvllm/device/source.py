@@ -72,6 +72,10 @@ class Source:
     def declarations(self) -> list[Declaration]:
         return declarations(" " * (self.start - 1) + self.text[self.start - 1 :])
 
+    @functools.cached_property
+    def has_variables(self) -> bool:
+        return any(each.kind in ("device", "constant") for each in self.declarations)
+
     def line_at(self, offset: int) -> int:
         """The number, in its own file, of the line that has this offset in the text."""
         marker = self.text.rindex("\n#line ", 0, offset)

@@ -78,7 +78,7 @@ __global__ void fast_power_and_tangent(float* out, const float* x, const int* n)
 
 __global__ void fast_division_by_huge_value_is_zero(float* out, const float* x, const int* n) {
   float huge = ldexpf(1.5f, 126 + threadIdx.x % 2);
-  put(out, __fdividef(fabsf(x[64 + threadIdx.x]), huge));
+  put(out, __fdividef(fabsf(x[64 + threadIdx.x]), huge), __fdividef(x[64 + threadIdx.x], 2));
 }
 
 // launch: 1, 128

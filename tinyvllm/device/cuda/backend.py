@@ -12,7 +12,9 @@ from numpy.typing import DTypeLike
 from tinyvllm.device import describing
 from tinyvllm.device.arrays import Array, HostArray, Shape
 from tinyvllm.device.base import Device, Gemm, Geometry
+from tinyvllm.device.cache import private_copy
 from tinyvllm.device.cuda import early, nvrtc
+from tinyvllm.device.cuda.arrays import device_array
 from tinyvllm.device.cuda.cublas import WORKSPACE_BYTES, Cublas
 from tinyvllm.device.cuda.libraries import INSTALL_ADVICE
 from tinyvllm.device.errors import DeviceError, too_many_threads
@@ -59,7 +61,7 @@ class CudaDevice(Device):
         self._copies: deque[tuple[Any, HostArray]] = deque()  # Under way, each with its event.
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
-        return self._cupy.empty(shape, dtype)
+        return device_array(shape, dtype)
 
     def owns(self, array: object) -> bool:
         return isinstance(array, self._cupy.ndarray)
@@ -71,7 +73,7 @@ class CudaDevice(Device):
         destination.data.copy_from_host(source.ctypes.data, source.nbytes)
 
     def download(self, array: Array) -> HostArray:
-        host: HostArray = array.get()
+        host: HostArray = array.get().view(array.dtype)
         return host
 
     def queue_upload(self, destination: Array, source: HostArray) -> None:
@@ -122,10 +124,11 @@ class CudaDevice(Device):
     def prepare(self, module: Module) -> Program:
         if self.name not in module.binaries:
             cubin, symbols = nvrtc.compile_cubin(module.source, module.entries, self.sm)
-            loaded = self._cupy.RawModule(path=str(cubin))
+            with private_copy(cubin, module.source.has_variables) as file:
+                (loaded := self._cupy.RawModule(path=file)).compile()
 
             def view(symbol: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-                return self._cupy.ndarray(shape, dtype, loaded.get_global(symbol))
+                return device_array(shape, dtype, loaded.get_global(symbol))
 
             wanted = describing.entries(module.source, module.entries)
             handles = (symbols.get(each.name) for each in wanted)

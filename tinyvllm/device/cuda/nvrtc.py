@@ -28,6 +28,7 @@ def compile_cubin(source: Source, kernels: Iterable[str], sm: int) -> tuple[Path
     """Return a cubin for compute capability `sm`, and each kernel's and variable's symbol."""
     # The emulator cannot tell a missing __device__, so NVRTC is told to overlook it too.
     options = [f"-arch=sm_{sm}", "-std=c++17", "-lineinfo", "-default-device"]
+    options += ["--no-cache"] * (version() >= (12, 9))  # Its own cache forgets the warnings.
     options += [f"-I{folder}" for folder in header_folders()] if source.nvidia_headers else []
     wanted = describing.entries(source, kernels)
     text = describing.questions(source, wanted)

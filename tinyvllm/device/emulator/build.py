@@ -8,9 +8,7 @@ import hashlib
 import json
 import math
 import re
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +17,7 @@ import numpy as np
 
 from tinyvllm.device import describing
 from tinyvllm.device.arrays import Array
-from tinyvllm.device.cache import cache_folder, cached
+from tinyvllm.device.cache import cached, private_copy
 from tinyvllm.device.diagnostics import explain
 from tinyvllm.device.emulator import abi
 from tinyvllm.device.emulator.assembly import add_line_table
@@ -110,9 +108,8 @@ class Library:
         key = ["kernel", repr(find_compiler()), *self._flags, *tools, self._text]
         self._entry = cached(key, self._build)
         try:
-            self._library = _load(
-                self._entry / "kernel.so", any(x.kind != "kernel" for x in self.source.declarations)
-            )
+            with private_copy(self._entry / "kernel.so", self.source.has_variables) as file:
+                self._library = ctypes.CDLL(file)
         except OSError as error:
             reason = str(error).rpartition("kernel.so: ")[2]
             raise CompileError(f"The kernel compiled but cannot be loaded: {reason}") from None
@@ -186,14 +183,6 @@ def library_for(module: "Module", mode: Mode) -> Library:
         module.binaries[mode.name] = Library(module, mode)
     library: Library = module.binaries[mode.name]
     return library
-
-
-def _load(file: Path, has_variables: bool) -> ctypes.CDLL:
-    """A file is loaded only once, and two modules of one text must not share their variables."""
-    if not has_variables:
-        return ctypes.CDLL(str(file))
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-        return ctypes.CDLL(shutil.copy(file, folder))
 
 
 def _view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -8,36 +8,43 @@ typedef unsigned __nv_fp8x4_storage_t;
 enum __nv_saturation_t { __NV_NOSAT, __NV_SATFINITE };
 enum __nv_fp8_interpretation_t { __NV_E4M3, __NV_E5M2 };
 
-inline __nv_fp8_storage_t __nv_cvt_double_to_fp8(double x, __nv_saturation_t saturation,
-                                                 __nv_fp8_interpretation_t kind) {
-    return (kind == __NV_E4M3 ? emu::Format<4, 3, false>::narrow : emu::Format<5, 2>::narrow)(
-        x, emu::_rn, saturation);
+namespace emu {
+
+using E4M3 = Format<4, 3, false>;
+using E5M2 = Format<5, 2>;
+
+template <class Four> struct Two { decltype(Four::w) x, y; };
+
+// Only a NaN that comes as a double keeps a bit of its fraction.
+template <class T> unsigned char to_fp8(T x, bool saturates, bool is_e5m2) {
+    if (!is_e5m2) return E4M3::narrow(x, _rn, saturates);
+    if (x != x && sizeof(T) == 8) return 0x7e | (bits_of(x) >> 50 & 1);
+    return E5M2::narrow(x, _rn, saturates);
 }
+
+}  // namespace emu
+
+#define EMU_HOW __nv_saturation_t saturation, __nv_fp8_interpretation_t kind
+#define EMU_TO_FP8(name, Raw, Raw2, One, Pair, Wide)                                              \
+    inline __nv_fp8_storage_t __nv_cvt_##name##_to_fp8(Raw x, EMU_HOW) {                          \
+        return emu::to_fp8(Wide(One(x)), saturation, kind);                                       \
+    }                                                                                             \
+    inline __nv_fp8x2_storage_t __nv_cvt_##name##2_to_fp8x2(Raw2 x, EMU_HOW) {                    \
+        return __nv_cvt_##name##_to_fp8(Pair(x).x, saturation, kind) |                            \
+               __nv_cvt_##name##_to_fp8(Pair(x).y, saturation, kind) << 8;                        \
+    }
+EMU_TO_FP8(double, double, double2, double, double2, double)
+EMU_TO_FP8(float, float, float2, float, float2, float)
+EMU_TO_FP8(halfraw, __half_raw, __half2_raw, half, half2, float)
+EMU_TO_FP8(bfloat16raw, __nv_bfloat16_raw, __nv_bfloat162_raw, nv_bfloat16, nv_bfloat162, float)
+
 inline __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t x, __nv_fp8_interpretation_t kind) {
-    return __half(
-        (kind == __NV_E4M3 ? emu::Format<4, 3, false>::widen : emu::Format<5, 2>::widen)(x));
+    return half(kind == __NV_E4M3 ? emu::E4M3::widen(x) : emu::E5M2::widen(x));
 }
 inline __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t x,
                                               __nv_fp8_interpretation_t kind) {
     return {__nv_cvt_fp8_to_halfraw(x, kind).x, __nv_cvt_fp8_to_halfraw(x >> 8, kind).x};
 }
-
-#define EMU_TO_FP8(name, T, value)                                                                 \
-    inline __nv_fp8_storage_t __nv_cvt_##name##_to_fp8(T x, __nv_saturation_t saturation,          \
-                                                       __nv_fp8_interpretation_t kind) {           \
-        return __nv_cvt_double_to_fp8(float(value), saturation, kind);                             \
-    }
-#define EMU_TO_FP8X2(name, T, Pair, Lane)                                                          \
-    inline __nv_fp8x2_storage_t __nv_cvt_##name##2_to_fp8x2(T x, __nv_saturation_t saturation,     \
-                                                            __nv_fp8_interpretation_t kind) {      \
-        return __nv_cvt_double_to_fp8(Lane(Pair(x).x), saturation, kind) |                         \
-               __nv_cvt_double_to_fp8(Lane(Pair(x).y), saturation, kind) << 8;                     \
-    }
-EMU_TO_FP8(float, float, x)
-EMU_TO_FP8(halfraw, __half_raw, half(x)) EMU_TO_FP8(bfloat16raw, __nv_bfloat16_raw, nv_bfloat16(x))
-    EMU_TO_FP8X2(double, double2, double2, double) EMU_TO_FP8X2(float, float2, float2, float)
-        EMU_TO_FP8X2(halfraw, __half2_raw, half2, float)
-            EMU_TO_FP8X2(bfloat16raw, __nv_bfloat162_raw, nv_bfloat162, float)
 
 // Constructors saturate: what is too large, even infinity, becomes the largest finite value.
 #define EMU_FP8(format, KIND)                                                                     \
@@ -45,7 +52,7 @@ EMU_TO_FP8(halfraw, __half_raw, half(x)) EMU_TO_FP8(bfloat16raw, __nv_bfloat16_r
         __nv_fp8_storage_t __x;                                                                   \
         __nv_fp8_##format() = default;                                                            \
         template <class T, class = decltype(T() * 1.0)> explicit __nv_fp8_##format(T x)           \
-            : __x(__nv_cvt_double_to_fp8(x, __NV_SATFINITE, KIND)) {}                             \
+            : __x(emu::to_fp8(x, true, KIND)) {}                                                  \
         explicit __nv_fp8_##format(half x) : __nv_fp8_##format(float(x)) {}                       \
         explicit __nv_fp8_##format(nv_bfloat16 x) : __nv_fp8_##format(float(x)) {}                \
         explicit operator half() const { return __nv_cvt_fp8_to_halfraw(__x, KIND); }             \
@@ -69,7 +76,7 @@ EMU_TO_FP8(halfraw, __half_raw, half(x)) EMU_TO_FP8(bfloat16raw, __nv_bfloat16_r
         template <class Pair> explicit __nv_fp8x4_##format(Pair low, Pair high)                   \
             : __x(__nv_fp8x2_##format(low).__x | (unsigned)__nv_fp8x2_##format(high).__x << 16) {} \
         template <class Four, class = decltype(Four::w)> explicit __nv_fp8x4_##format(Four a)     \
-            : __nv_fp8x4_##format(double2{a.x, a.y}, double2{a.z, a.w}) {}                        \
+            : __nv_fp8x4_##format(emu::Two<Four>{a.x, a.y}, emu::Two<Four>{a.z, a.w}) {}          \
         explicit operator float4() const {                                                        \
             half2 low = __nv_cvt_fp8x2_to_halfraw2(__x, KIND);                                    \
             half2 high = __nv_cvt_fp8x2_to_halfraw2(__x >> 16, KIND);                             \
@@ -77,4 +84,4 @@ EMU_TO_FP8(halfraw, __half_raw, half(x)) EMU_TO_FP8(bfloat16raw, __nv_bfloat16_r
         }                                                                                         \
     };
 #define EMU_FP8_TO(T) explicit operator T() const { return operator half(); }
-                EMU_FP8(e4m3, __NV_E4M3) EMU_FP8(e5m2, __NV_E5M2)
+EMU_FP8(e4m3, __NV_E4M3) EMU_FP8(e5m2, __NV_E5M2)

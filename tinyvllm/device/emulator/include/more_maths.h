@@ -52,6 +52,13 @@ inline double scaled_erfc(double x) {
     return 1 / (ROOT_OF_PI * fraction);
 }
 
+// In the far tail, even the rounding of erfc's argument shows, so it is allowed for.
+inline double normal_share(double x) {
+    double z = -x / ROOT_OF_2;
+    double lost = (fma(-z, ROOT_OF_2, -x) + z * 9.667293313452913e-17) / ROOT_OF_2;
+    return erfc(z) / 2 - (isfinite(x) ? lost * exp(-z * z) / ROOT_OF_PI : 0);
+}
+
 inline double modified_bessel(int order, double x) {
     double term = order ? x / 2 : 1, sum = term;
     for (int k = 1; k < 1000 && sum + term != sum; ++k)
@@ -102,7 +109,7 @@ EMU_OF_X(T, cospi, emu::cosine_of_turns(x))
 EMU_OF_X(T, erfinv, emu::inverse_erf(x))
 EMU_OF_X(T, erfcinv, emu::inverse_erfc(x))
 EMU_OF_X(T, erfcx, emu::scaled_erfc(x))
-EMU_OF_X(T, normcdf, erfc(-x / emu::ROOT_OF_2) / 2)
+EMU_OF_X(T, normcdf, emu::normal_share(x))
 EMU_OF_X(T, normcdfinv, 0 - emu::ROOT_OF_2 * emu::inverse_erfc(2 * x))
 EMU_OF_X(T, cyl_bessel_i0, emu::modified_bessel(0, x))
 EMU_OF_X(T, cyl_bessel_i1, emu::modified_bessel(1, x))

@@ -6,9 +6,10 @@ namespace emu {
 enum Mode { _rn, _rz, _ru, _rd };
 
 // `volatile` keeps the compiler from moving the arithmetic out from between the two calls.
-template <class Work, class... T> auto rounded(Mode mode, Work work, T... operands) {
+template <class Work, class... T>
+auto rounded(Mode mode, Work work, volatile T... operands) {
     emu_set_rounding(mode);
-    volatile auto result = work(*(volatile T*)&operands...);
+    volatile auto result = work(T(operands)...);
     emu_set_rounding(_rn);
     return result;
 }
