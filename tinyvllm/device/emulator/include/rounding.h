@@ -5,11 +5,16 @@ namespace emu {
 
 enum Mode { _rn, _rz, _ru, _rd };
 
-// `volatile` keeps the compiler from moving the arithmetic out from between the two calls.
-template <class Work, class... T>
-auto rounded(Mode mode, Work work, volatile T... operands) {
+// The same value, but the compiler cannot know that. g++ would ignore a volatile parameter.
+template <class T> T opaque(T value) {
+    volatile T copy = value;
+    return copy;
+}
+
+// The compiler knows nothing of modes, and would move the arithmetic out from between the calls.
+template <class Work, class... T> auto rounded(Mode mode, Work work, T... operands) {
     emu_set_rounding(mode);
-    volatile auto result = work(T(operands)...);
+    auto result = opaque(work(opaque(operands)...));
     emu_set_rounding(_rn);
     return result;
 }
