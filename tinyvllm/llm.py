@@ -39,17 +39,18 @@ class LLM:
         read = read_prompts(prompts, self.engine.tokenizer)
         settings = read_params(sampling_params, len(read), self.get_default_sampling_params)
         groups: list[list[Request]] = []
-        try:
-            for prompt, params in zip(read, settings, strict=True):
-                groups.append(self.engine.add_all(prompt.ids, params))
-            with tqdm(groups, "Processed prompts", disable=not use_tqdm) as progress:
-                for request in itertools.chain.from_iterable(progress):
-                    while not request.finish_reason:  # Each step moves the others along too.
-                        self.engine.step()
-        finally:  # After a refusal or Ctrl-C, nothing may stay behind in the engine.
-            for request in itertools.chain.from_iterable(groups):
-                if not request.finish_reason:
-                    self.engine.abort(request)
+        with self.engine.lock:  # Another thread's call waits until this one is done.
+            try:
+                for prompt, params in zip(read, settings, strict=True):
+                    groups.append(self.engine.add_all(prompt.ids, params))
+                with tqdm(groups, "Processed prompts", disable=not use_tqdm) as progress:
+                    for request in itertools.chain.from_iterable(progress):
+                        while not request.finish_reason:  # Each step moves the others along too.
+                            self.engine.step()
+            finally:  # After a refusal or Ctrl-C, nothing may stay behind in the engine.
+                for request in itertools.chain.from_iterable(groups):
+                    if not request.finish_reason:
+                        self.engine.abort(request)
         return [output_of(each, prompt.text) for each, prompt in zip(groups, read, strict=True)]
 
     def stream(self, prompt: PromptLike, sampling_params: ParamsLike = None) -> Iterator[str]:
@@ -59,12 +60,15 @@ class LLM:
         request = self.engine.add(read.ids, params)
         shown = 0
         try:
-            while not request.finish_reason or shown < len(request.text):
-                if piece := request.text[shown:]:
-                    shown += len(piece)
-                    yield piece
-                else:
-                    self.engine.step()
+            while True:
+                with self.engine.lock:  # Not across the yield: the caller may never come back.
+                    while len(request.text) == shown and not request.finish_reason:
+                        self.engine.step()
+                    piece = request.text[shown:]
+                if not piece:
+                    return
+                shown += len(piece)
+                yield piece
         finally:
             self.engine.abort(request)
 

@@ -20,6 +20,7 @@ PLUMBING = {
     "model/families.py",
     "model/hub.py",
     "model/settings.py",
+    "model/spelling.py",
     "model/templating.py",
     "stages/parts.py",
 }

@@ -3,6 +3,7 @@ import itertools
 import sys
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests import tiny
 from tests.driving import answers, assert_idle, greedy, tiny_llm
 from tests.tiny import random_ids
 from tinyvllm import LLM, SamplingParams
+from tinyvllm.course.suites.tiny_tokenizer import write_byte_level
 from tinyvllm.device import current
 from tinyvllm.engine.ahead import AheadRunner
 from tinyvllm.engine.block_pool import BlockPool
@@ -72,6 +74,56 @@ def test_a_request_that_was_not_the_callers_survives_ctrl_c(tiny_folder, both_en
     assert bystander.tokens[1:] == wanted
 
 
+@pytest.mark.slow
+def test_ctrl_c_at_any_line_costs_no_other_request_its_text_or_its_end(tmp_path, both_engines):
+    write_byte_level(tiny.write_model(tmp_path, "one-kv-head-tied", num_hidden_layers=1))
+    engine = LLM(tmp_path, num_gpu_blocks_override=8).engine
+    kept = {"include_stop_str_in_output": True}
+    settings = [
+        greedy(2, logit_bias={97: 100}),
+        greedy(3, logit_bias={97: 100}, stop="aa", **kept),
+        greedy(3, logit_bias={98: 100}, stop_token_ids=[98], **kept),
+    ]
+
+    def endings(line, settings):
+        requests = [engine.add([7], params) for params in settings]
+        sys.settrace(interrupt_at(line))
+        was_interrupted = False
+        while engine.has_work:
+            try:
+                engine.step()
+            except KeyboardInterrupt:
+                was_interrupted = True
+        sys.settrace(None)
+        return was_interrupted, [(x.text, x.finish_reason, x.stop_reason) for x in requests]
+
+    wanted = [("aa", "length", None), ("aa", "stop", "aa"), ("b", "stop", 98)]
+    plain = [greedy(2)]  # With no bias, the tuned engine stays a step ahead.
+    for group, whole in [(settings, wanted), (plain, endings(-1, plain)[1])]:
+        for line in itertools.count():
+            was_interrupted, found = endings(line, group)
+            assert found == whole, line
+            if not was_interrupted:
+                break
+        assert line > 100
+
+
+def test_threads_that_share_an_llm_get_their_own_answers(tmp_path, both_engines):
+    write_byte_level(tiny.write_model(tmp_path, "one-kv-head-tied", num_hidden_layers=1))
+    llm = LLM(tmp_path, num_gpu_blocks_override=64)
+
+    def ask(seed):
+        params = SamplingParams(temperature=1e5, seed=seed, max_tokens=12, ignore_eos=True)
+        if seed % 2:
+            return "".join(llm.stream([seed], params))
+        return llm.generate([seed], params, use_tqdm=False)[0].outputs[0].text
+
+    wanted = list(map(ask, range(12)))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, range(12), timeout=120)) == wanted
+    assert_idle(llm)
+
+
 def test_nothing_keeps_a_dropped_engine_alive(tiny_folder, both_engines):
     llm = tiny_llm(tiny_folder)
     llm.generate([1], greedy(3, logprobs=1))
@@ -125,7 +177,7 @@ class InstantRunner(AheadRunner):
 @pytest.mark.parametrize("stop", [None, "never"])
 def test_ten_times_the_requests_cost_python_about_ten_times_the_time(stop):
     def seconds_for(count):
-        tokenizer = SimpleNamespace(decode=lambda ids, _: "a" * len(ids))
+        tokenizer = SimpleNamespace(has_text=lambda *_: True, token_bytes=lambda *_: b"a")
         engine = FullEngine(Scheduler(BlockPool(99, 4), 32, 99), InstantRunner(), tokenizer, 99, 0)
         requests = [engine.add([1], greedy(2, stop=stop)) for _ in range(count)]
         start = time.process_time()

@@ -2,15 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from jinja2.exceptions import SecurityError
 
 from tests import tiny
 from tests.llama_shaped import starting_with
 from tinyvllm import LLM
-from tinyvllm.course.suites.tiny_tokenizer import write_byte_level, write_llama2_style
-from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.model.chat import ChatTemplate
 from tinyvllm.model.hub import ModelError
 from tinyvllm.model.tokenizer import Tokenizer
@@ -23,45 +19,11 @@ def tokenizer(real_folder):
     return Tokenizer(real_folder)
 
 
-def streamed(tokenizer, ids, prompt=()):
-    detokenizer = Detokenizer(tokenizer, list(prompt))
-    return [*map(detokenizer.push, ids), detokenizer.finish()]
-
-
 def test_ids_are_those_of_transformers(tokenizer, real_folder, references):
     passage = (Path(tiny.__file__).with_name("references") / "passage.txt").read_text()
     assert tokenizer.encode(passage) == references["passage_ids"].tolist()
     chat = ChatTemplate(real_folder).render(QUESTION)
     assert tokenizer.encode(chat, add_special_tokens=False) == references["chat_ids"].tolist()
-
-
-def test_a_character_split_over_tokens_arrives_whole(tokenizer):
-    assert streamed(tokenizer, [10813, 230, 131]) == ["", "", "🌶", ""]
-    assert streamed(tokenizer, [10813, 230]) == ["", "", ""]
-    assert streamed(tokenizer, tokenizer.encode(" hot"), [10813, 230, 131]) == [" hot", ""]
-    assert streamed(tokenizer, [131], [10813, 230]) == ["🌶", ""]
-
-
-@pytest.mark.parametrize("write", [write_byte_level, write_llama2_style])
-@pytest.mark.parametrize("ending", ["a", "é", "本", "🌶", "aaa", "é本", "本本"])
-def test_a_prompts_last_characters_do_not_garble_the_answer(write, ending, tmp_path):
-    # Each byte is a token, so the last four tokens may begin at any byte of a character.
-    write(tmp_path)
-    prompt, answer = f"Say:🌶{ending}".encode(), "本é!".encode()
-    assert streamed(Tokenizer(tmp_path), answer, prompt) == ["", "", "本", "", "é", "!", ""]
-
-
-def test_the_rest_of_a_prompts_last_character_brings_no_stray_bytes(tmp_path):
-    write_byte_level(tmp_path)
-    text = "Say:é🌶".encode()
-    assert streamed(Tokenizer(tmp_path), text[-1:], text[:-1]) == ["🌶", ""]
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.text(st.characters(min_codepoint=32, max_codepoint=0x2FFFF, codec="utf-8")))
-def test_streaming_gives_what_decoding_gives(tokenizer, text):
-    ids = tokenizer.encode(text + ".")
-    assert "".join(streamed(tokenizer, ids, [504])) == tokenizer.decode(ids)
 
 
 def test_a_template_that_writes_bos_itself_gets_one(real_folder, tmp_path):
@@ -98,3 +60,58 @@ def test_parts_of_text_and_the_developer_role(real_folder):
     render, parts = ChatTemplate(real_folder).render, [{"type": "text", "text": t} for t in "ab"]
     modern, plain = {"role": "developer", "content": parts}, {"role": "system", "content": "a\nb"}
     assert render([modern]) == render([plain])
+
+
+def rendered(folder, template, messages=QUESTION, **variables):
+    (folder / "chat_template.jinja").write_text(template, encoding="utf-8")
+    return ChatTemplate(folder).render(messages, **variables)
+
+
+CALL = {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}], "name": None}
+PARTS = {"role": "user", "content": [{"type": "text", "text": text} for text in "ab"]}
+
+
+# Each text is what Transformers 5.27 gives.
+@pytest.mark.parametrize(
+    ("template", "message", "wanted"),
+    [
+        (
+            "{{ tools is none }} {{ documents is none }} {{ tools is defined }}",
+            CALL,
+            "True True True",
+        ),
+        ("{{ messages[0]|list }}", CALL, "['role', 'tool_calls']"),
+        (
+            "{{ messages[0].thinking }}{{ messages[0].reasoning_content }}",
+            CALL | {"reasoning": "a"},
+            "aa",
+        ),
+        ("{% for part in messages[0]['content'] %}{{ part.text }}{% endfor %}", PARTS, "ab"),
+        (
+            "{% set x = 1 %}{% generation %}{% set x = 2 %}{{ x }}{% endgeneration %}{{ x }}",
+            CALL,
+            "21",
+        ),
+        ("{{ {'b': 'é', 'a': 1}|tojson(false, 1) }}", CALL, '{\n "b": "é",\n "a": 1\n}'),
+    ],
+)
+def test_a_template_sees_what_transformers_shows_it(tmp_path, template, message, wanted):
+    assert rendered(tmp_path, template, [message]) == wanted
+
+
+@pytest.mark.parametrize(
+    ("newer", "wanted"), [({}, "map"), ({"added_tokens_decoder": {}}, "config")]
+)
+def test_which_file_names_a_special_token(tmp_path, newer, wanted):
+    named = {"eos_token": "config", "extra_special_tokens": {"eot_token": "!"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(named | newer))
+    (tmp_path / "special_tokens_map.json").write_text(json.dumps({"eos_token": "map"}))
+    assert rendered(tmp_path, "{{ eos_token }}{{ eot_token }}") == f"{wanted}!"
+
+
+def test_a_second_template_for_tools_and_files_saved_with_a_byte_order_mark(tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text('{"bos_token": "<s>"}', encoding="utf-8-sig")
+    (tmp_path / "additional_chat_templates").mkdir()
+    (tmp_path / "additional_chat_templates/tool_use.jinja").write_text("{{ tools }}")
+    assert rendered(tmp_path, "\ufeff{{ bos_token }}") == "<s>"
+    assert rendered(tmp_path, "{{ bos_token }}", tools=[7]) == "[7]"

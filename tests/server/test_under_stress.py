@@ -14,6 +14,7 @@ import pytest
 
 from tests.driving import ROOT, assert_idle, python
 from tests.server.conftest import Served
+from tinyvllm import SamplingParams
 from tinyvllm.engine.request import Request
 from tinyvllm.server.driver import Job
 
@@ -148,3 +149,22 @@ def test_a_soak_of_2000_requests(serve):
     # Connections that are still closing make the count wobble, so compare the two halves.
     assert min(held[2:]) - max(held[:2]) < 500
     assert sum(type(each) in (Job, Request) for each in gc.get_objects()) - before < 20
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_the_program_may_use_its_llm_while_it_is_served(serve):
+    served, settings = serve(), {"temperature": 1e5, "max_tokens": 30}
+
+    def offline(seed):
+        params = SamplingParams(seed=seed, **settings)
+        return served.llm.generate("Hi", params, use_tqdm=False)[0].outputs[0].text
+
+    def online(seed):
+        reply = served.client.completions.create(model="m", prompt="Hi", seed=seed, **settings)
+        return reply.choices[0].text
+
+    wanted = list(map(offline, range(6)))
+    with ThreadPoolExecutor(3) as pool:
+        replies = pool.map(online, range(6))
+        assert list(map(offline, range(6))) == wanted
+        assert list(replies) == wanted

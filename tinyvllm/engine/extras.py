@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tinyvllm.engine.validation import check_flag, check_integer, check_number
+from tinyvllm.engine.validation import check_flag, check_integer, check_number, unwrap_numpy
 
 MAX_LOGPROBS = 20
+MAX_N = 16_384
 
 
 @dataclass
@@ -33,7 +34,9 @@ class ExtraParams:
     prompt_logprobs: int | None = None
 
     def __post_init__(self) -> None:
+        unwrap_numpy(self)
         check_integer("n", self.n, 1)
+        check_number("n", self.n, 1, MAX_N)
         check_number("min_p", self.min_p, 0, 1)
         check_number("presence_penalty", self.presence_penalty, -2, 2)
         check_number("frequency_penalty", self.frequency_penalty, -2, 2)
@@ -75,7 +78,7 @@ def _biases(given: object) -> dict[int, float]:
     biases = {}
     for key, bias in given.items():
         token = int(key) if isinstance(key, str) and key.isdecimal() else key
-        check_integer("A token id in logit_bias", token, 0)
+        token = check_integer("A token id in logit_bias", token, 0)
         check_number("A value in logit_bias", bias, float("-inf"), float("inf"))
-        biases[int(token)] = float(min(100, max(-100, bias)))
+        biases[token] = float(min(100, max(-100, bias)))
     return biases

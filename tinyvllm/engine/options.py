@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from tinyvllm.engine.validation import check_flag, check_integer, check_number
+from tinyvllm.engine.validation import check_flag, check_integer, check_number, unwrap_numpy
 
 _CHOICES = {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors", "dummy")}
 _DEFAULT_WHEN_NONE = {"max_num_seqs", "max_num_batched_tokens", "block_size", "seed"}
@@ -37,6 +37,7 @@ class Options:
     tuned: bool | None = None  # Ours, not vLLM's. None is True on a GPU.
 
     def __post_init__(self) -> None:
+        unwrap_numpy(self)
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, not {value!r}")

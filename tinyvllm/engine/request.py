@@ -3,10 +3,18 @@
 
 from array import array
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.extras import Logprobs
 from tinyvllm.engine.sampling_params import SamplingParams
+
+
+class TextStream(Protocol):
+    """Notebook 04's Detokenizer, or something else with its methods."""
+
+    def push(self, token: int) -> str: ...
+    def peek(self, token: int) -> str: ...
+    def finish(self) -> str: ...
 
 
 @dataclass(eq=False, slots=True)
@@ -17,7 +25,7 @@ class Request:
     max_length: int  # Of the two together.
     params: SamplingParams
     seed: int
-    detokenizer: Detokenizer | None = None
+    detokenizer: TextStream | None = None
 
     text: str = ""
     finish_reason: str | None = None

@@ -31,8 +31,8 @@ class SamplingParams(ExtraParams):
             check_integer("max_tokens", self.max_tokens, 1)
         if not isinstance(self.stop_token_ids, Sequence | None):
             raise TypeError(f"stop_token_ids must be a list of ids, not {self.stop_token_ids!r}")
-        self.stop_token_ids = list(self.stop_token_ids or [])
-        for token in self.stop_token_ids:
-            check_integer("A stop token id", token, 0)
+        self.stop_token_ids = [
+            check_integer("A stop token id", token, 0) for token in self.stop_token_ids or []
+        ]
         check_flag("ignore_eos", self.ignore_eos)
         check_flag("skip_special_tokens", self.skip_special_tokens)

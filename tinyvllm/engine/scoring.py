@@ -5,8 +5,9 @@ import numpy as np
 
 from tinyvllm.device import Array, empty, expect, to_device, to_host
 from tinyvllm.engine.chunk import Chunk
+from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.extras import Logprob, Logprobs
-from tinyvllm.engine.request import Request
+from tinyvllm.engine.request import Request, TextStream
 from tinyvllm.engine.runner import Runner
 from tinyvllm.kernels.linear import linear
 from tinyvllm.kernels.loader import load
@@ -17,30 +18,31 @@ from tinyvllm.model.tokenizer import Tokenizer
 SLAB = 128  # Rows of a prompt's logits that exist at once.
 
 
-def score(
-    logits: Array, targets: list[int], counts: list[int], tokenizer: Tokenizer | None
-) -> list[Logprobs]:
+def score(logits: Array, targets: list[int], counts: list[int]) -> list[Logprobs]:
     rows, vocab = expect("logits", logits, np.float32, (len(targets), None))
     most = min(max(counts), vocab)
     out, kernel = empty((rows, 1 + most, 3), np.float32), load("logprobs.cu").logprobs
     kernel[rows, threads_for(vocab)](out, logits, to_device(targets, np.int32), vocab, most)
-
-    def spelled(token: float) -> str | None:
-        return tokenizer.decode([int(token)], skip_special_tokens=False) if tokenizer else None
-
     return [
-        {int(t): Logprob(logprob, int(rank), spelled(t)) for t, logprob, rank in row[: 1 + count]}
+        {int(t): Logprob(logprob, int(rank), None) for t, logprob, rank in row[: 1 + count]}
         for row, count in zip(to_host(out).tolist(), counts, strict=True)
     ]
 
 
-def score_answers(
-    logits: Array, requests: list[Request], tokens: list[int], tokenizer: Tokenizer | None
-) -> None:
+def spell(candidates: Logprobs, detokenizer: TextStream) -> None:
+    """A token's text depends on what comes before it: a space, or the start of a character."""
+    for token, each in candidates.items():
+        each.decoded_token = detokenizer.peek(token)
+
+
+def score_answers(logits: Array, requests: list[Request], tokens: list[int]) -> None:
+    """Call this before the requests are given these tokens."""
     if any(request.logprobs is not None for request in requests):
         counts = [request.params.logprobs or 0 for request in requests]
-        for request, found in zip(requests, score(logits, tokens, counts, tokenizer), strict=True):
+        for request, found in zip(requests, score(logits, tokens, counts), strict=True):
             if request.logprobs is not None:
+                if request.detokenizer:
+                    spell(found, request.detokenizer)
                 request.logprobs.append(found)
 
 
@@ -59,4 +61,11 @@ def score_prompts(runner: Runner, chunks: list[Chunk], tokenizer: Tokenizer | No
             rmsnorm(normed, rows, weights.final_norm, config.rms_norm_eps)
             linear(logits, normed, weights.head)
             counts = [request.params.prompt_logprobs or 0] * len(rows)
-            scored.extend(score(logits, targets, counts, tokenizer))
+            found = score(logits, targets, counts)
+            if tokenizer:
+                skips = request.params.skip_special_tokens
+                detokenizer = Detokenizer(tokenizer, request.tokens[: first + 1], skips)
+                for target, candidates in zip(targets, found, strict=True):
+                    spell(candidates, detokenizer)
+                    detokenizer.push(target)
+            scored.extend(found)

@@ -4,25 +4,42 @@ import contextlib
 import numbers
 from array import array as Packed
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 
-def check_integer(name: str, value: Any, lowest: int) -> None:
+def check_integer(name: str, value: Any, lowest: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if int(value) < lowest:
-        raise ValueError(f"{name} must be at least {lowest}, not {value}")
+        raise ValueError(f"{name} must be at least {lowest}, not {_shown(value)}")
+    return int(value)
 
 
 def check_number(name: str, value: Any, low: float, high: float, above: bool = False) -> None:
     """From `low` to `high`. With `above`, `low` itself is left out."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not low <= float(value) <= high or (above and value == low):
+    number: Any = value
+    if not low <= number <= high or (above and number == low):
         start = "above" if above else "at least"
-        raise ValueError(f"{name} must be {start} {low:,.0f} and at most {high:,.0f}, not {value}")
+        raise ValueError(
+            f"{name} must be {start} {low:,.0f} and at most {high:,.0f}, not {_shown(value)}"
+        )
+
+
+def _shown(value: Any) -> str:
+    """Python refuses to print an integer of thousands of digits."""
+    return f"{Decimal(value):.20g}" if isinstance(value, int) else str(value)
+
+
+def unwrap_numpy(settings: object) -> None:
+    """Make a dataclass's NumPy scalars plain. Sums with an `np.uint8` would wrap round."""
+    for name, value in vars(settings).items():
+        if isinstance(value, np.generic):
+            object.__setattr__(settings, name, value.item())
 
 
 def check_flag(name: str, value: Any) -> None:

@@ -14,6 +14,7 @@ _SMALL_FILES = [
     "generation_config.json",
     "tokenizer*.json",
     "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
     "special_tokens_map.json",
 ]
 _WEIGHTS = ["model*.safetensors", "model.safetensors.index.json"]
@@ -82,7 +83,7 @@ def read_json(file: Path, optional: bool = False) -> dict[str, Any]:
     if optional and not file.exists():
         return {}
     try:
-        content = json.loads(file.read_text(encoding="utf-8"))
+        content = json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
         raise unreadable(file, error) from error
     if not isinstance(content, dict):

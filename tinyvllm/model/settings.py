@@ -108,11 +108,14 @@ def _tokenizers_eos(folder: Path) -> list[int]:
 
 def special_tokens(folder: Path) -> dict[str, str]:
     """Such as `bos_token`, from either of the files in which Transformers has kept them."""
-    files = ("special_tokens_map.json", "tokenizer_config.json")
+    named = read_json(folder / "tokenizer_config.json", optional=True)
+    older = read_json(folder / "special_tokens_map.json", optional=True)
+    named = older | named if "added_tokens_decoder" in named else named | older
+    if isinstance(extra := named.get("extra_special_tokens"), dict):
+        named |= extra
     return {
         key: value["content"] if isinstance(value, dict) else value
-        for file in files
-        for key, value in read_json(folder / file, optional=True).items()
+        for key, value in named.items()
         if key.endswith("_token") and isinstance(value, str | dict)
     }
 

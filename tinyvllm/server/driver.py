@@ -1,4 +1,4 @@
-"""The one thread that touches the engine. Connections send it jobs, and never make it wait."""
+"""The thread that steps the engine. Connections send it jobs, and never make it wait."""
 
 import asyncio
 import logging
@@ -128,9 +128,10 @@ class Driver:
     def _run(self) -> None:
         try:
             while self._obey():
-                if self.engine.has_work:
+                with self.engine.lock:  # The program that made the LLM may be using it too.
                     before = self.engine.scheduler.preemptions
-                    self.engine.step()
+                    if self.engine.has_work:
+                        self.engine.step()
                     self.metrics.preemptions.inc(self.engine.scheduler.preemptions - before)
                     self._report()
                 messages, self._outbox = self._outbox, []
@@ -141,7 +142,8 @@ class Driver:
 
     def _obey(self) -> bool:
         """Carry out what has arrived, waiting for something if idle. False means stop."""
-        for _ in range(max(self._inbox.qsize(), not self.engine.has_work)):
+        is_idle = not any(self._answers.values())
+        for _ in range(max(self._inbox.qsize(), is_idle)):
             if (command := self._inbox.get()) is None:
                 return False
             command()

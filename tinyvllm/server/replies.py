@@ -4,6 +4,7 @@ import json
 import time
 import uuid
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -97,7 +98,7 @@ class Completion(Reply):
             for each in given
         ]
         self.tokenizer, self.echo = tokenizer, body.echo
-        self.spellers: dict[int, tuple[Detokenizer, int]] = {}  # Each with its offset so far.
+        self.offsets: Counter[int] = Counter()  # For each answer, the length of its tokens so far.
         self.scored: dict[int, list[Logprobs | None]] = {}
         others = {
             "logprobs": body.logprobs,
@@ -128,17 +129,18 @@ class Completion(Reply):
 
     def _logprobs(self, index: int, ids: list[int], scores: list[Logprobs | None]) -> Json:
         found: Json = {"tokens": [], "token_logprobs": [], "top_logprobs": [], "text_offset": []}
-        # A character that is split over tokens belongs to the one that completes it.
-        speller, offset = self.spellers.get(index) or (Detokenizer(self.tokenizer, [], False), 0)
         for token, each in zip(ids, scores, strict=True):
-            found["tokens"].append(text := speller.push(token))
-            found["text_offset"].append(offset)
-            offset += len(text)
+            # Nothing predicts a prompt's first token, so the engine has not spelled it.
+            text = (
+                each[token].decoded_token if each else Detokenizer(self.tokenizer, []).peek(token)
+            )
+            found["tokens"].append(text)
+            found["text_offset"].append(self.offsets[index])
+            self.offsets[index] += len(text or "")
             found["token_logprobs"].append(each and _finite(each[token]))
             # Two tokens can have one spelling. The likeliest comes last, and so keeps the key.
             ranked = sorted((each or {}).values(), key=lambda one: -one.rank)
             found["top_logprobs"].append({x.decoded_token: _finite(x) for x in ranked} or None)
-        self.spellers[index] = speller, offset
         return found
 
 
@@ -172,12 +174,7 @@ class Chat(Reply):
 
 def _entry(scored: Logprob) -> Json:
     text = scored.decoded_token or ""
-    is_whole = "\N{REPLACEMENT CHARACTER}" not in text
-    return {
-        "token": text,
-        "logprob": _finite(scored),
-        "bytes": [*text.encode()] if is_whole else None,
-    }
+    return {"token": text, "logprob": _finite(scored), "bytes": [*text.encode()]}
 
 
 def _finite(scored: Logprob) -> float:

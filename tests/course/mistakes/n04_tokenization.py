@@ -22,6 +22,7 @@ EXERCISES = [
     ("held.decode()", 'held.decode("latin-1")', "!came twice"),
 ]
 
+DETOKENIZER = "engine/detokenizer.py"
 PROMOTIONS = [
     (
         "model/tokenizer.py",
@@ -36,24 +37,15 @@ PROMOTIONS = [
         "False)`",
     ),
     ("model/chat.py", "=add_generation_prompt", "=True", "no generation prompt"),
-    ("engine/detokenizer.py", " or text.endswith(BROKEN)", "", "a character of four tokens"),
-    ("engine/detokenizer.py", "text.endswith(BROKEN)", "BROKEN in text", "never valid"),
-    ("engine/detokenizer.py", "= self.held, []", "= [], []", "drops the space"),
-    (
-        "engine/detokenizer.py",
-        "= self.held, []",
-        "= self.shown + self.held, []",
-        "A few are enough",
-    ),
-    ("engine/detokenizer.py", "next(whole, endings[0])", "prompt_ids[-4:]", "ends in bytes"),
-    (
-        "engine/detokenizer.py",
-        "self._held_text().rstrip(BROKEN)",
-        '""',
-        "an answer that ends inside",
-    ),
-    ("engine/detokenizer.py", "next(whole, endings[0])", "[]", "prompt that ends inside"),
-    ("engine/detokenizer.py", "range(4, 8)", "range(1, 5)", "special token ends the prompt"),
+    ("model/tokenizer.py", "if previous is None:", "if True:", "drops the space"),
+    ("model/tokenizer.py", " and self.library.id_to_token(token) is not None", "", "no token"),
+    (DETOKENIZER, '"replace", False', '"replace", True', "a character of four tokens"),
+    (DETOKENIZER, '"replace"', '"ignore"', "never valid"),
+    (DETOKENIZER, "self.previous = token", "pass", "drops the space"),
+    (DETOKENIZER, "newest_first, 3", "newest_first, 2", "prompt that ends inside"),
+    (DETOKENIZER, "newest_first, 3", "newest_first, None", "A few tokens are enough"),
+    (DETOKENIZER, " if tokenizer.has_text(x, skip_special_tokens)", "", "token ends the prompt"),
+    (DETOKENIZER, "self._decode(token)[0]", "self.push(token)", "after `peek`"),
 ]
 
 ALSO_RIGHT = [

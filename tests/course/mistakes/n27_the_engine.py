@@ -91,7 +91,7 @@ PROMOTIONS = [
         "llm.py",
         "add_all(prompt.ids, params))",
         "add_all(prompt.ids, params))\n"
-        "                while self.engine.has_work: self.engine.step()",
+        "                    while self.engine.has_work: self.engine.step()",
         "one at a time",
     ),
     (
@@ -101,6 +101,6 @@ PROMOTIONS = [
         "prompt_token_ids",
     ),
     ("llm.py", "shown += len(piece)", "shown += 1", "list of pieces"),
-    ("llm.py", " or shown < len(request.text)", "", "list of pieces"),
+    ("llm.py", "if not piece:", "if request.finish_reason:", "list of pieces"),
     ("llm.py", "add_special_tokens=False", "add_special_tokens=True", "prompt_token_ids"),
 ]

@@ -66,6 +66,8 @@ def _check_tokenizer(folder: Path) -> None:
             same(tokenizer.decode(marked), text, f"`decode({marked})`")
             kept = tokenizer.decode(marked, skip_special_tokens=False)
             same(kept, f"<s>{text}</s>", f"`decode({marked}, skip_special_tokens=False)`")
+    with refuses("a text with half of a surrogate pair"):
+        tokenizer.encode("a\ud800")
 
     for content in ("{}", '{"model": {"type": "BPE", "vocab": 7}}'):
         (folder / "tokenizer.json").write_text(content)
@@ -88,6 +90,17 @@ def _check_chat(folder: Path) -> None:
         same(dated, f"<s>May{text}", "the text with the template's variable date='May'")
         parts = [{"role": "developer", "content": [{"type": "text", "text": x} for x in "ab"]}]
         same(template.render(parts, False), "<s>[system]a\nb</s>", f"the text for {parts}")
+    cases: list[tuple[str, list[str] | None, int]] = [
+        ("default tool_use", [], 1),
+        ("default tool_use", None, 0),
+        ("default", [], 0),
+    ]
+    for names, tools, wanted in cases:
+        listed = [{"name": name, "template": name} for name in names.split()]
+        (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": listed}))
+        with case(f"a model with the templates {names.split()}, and {tools=}"):
+            found = ChatTemplate(folder).render(turns, tools=tools)
+            same(found, names.split()[wanted], "the template that was used")
     with refuses("a conversation with no messages"):
         template.render([])
     with refuses("a message that is not text", TypeError):
@@ -108,6 +121,10 @@ def _stream(
         detokenizer = Detokenizer(tokenizer, given, **options)
         pieces = [*map(detokenizer.push, ids), detokenizer.finish()]
         same(pieces, wanted, "the list of pieces, with that of `finish` last,")
+        detokenizer = Detokenizer(tokenizer, given, **options)
+        for token, piece in zip(ids, wanted, strict=False):
+            same(detokenizer.peek(token), "</s>" if token == END else piece, f"`peek({token})`")
+            same(detokenizer.push(token), piece, f"after `peek`, `push({token})`")
         require(given == prompt, "The caller's list of prompt ids has been changed.")
 
 
@@ -119,10 +136,10 @@ def _check_detokenizer(tokenizer: Tokenizer) -> None:
         tokenizer, say, [*PEPPER, *b"!"], ["", "", "", "🌶", "!", ""], "a character of four tokens"
     )
     _stream(
-        tokenizer, say, [broken_f, 0xA9], ["", "fé", ""], "a token that ends inside a character"
+        tokenizer, say, [broken_f, 0xA9], ["f", "é", ""], "a token that ends inside a character"
     )
-    _stream(tokenizer, say, [broken_f], ["", "f"], "an answer that ends inside a character")
-    _stream(tokenizer, say, [0xFF, *b"ab"], ["", "\ufffda", "b", ""], "a byte that is never valid")
+    _stream(tokenizer, say, [broken_f], ["f", ""], "an answer that ends inside a character")
+    _stream(tokenizer, say, [0xFF, *b"ab"], ["\ufffd", "a", "b", ""], "a byte that is never valid")
     _stream(tokenizer, say, [*b"a", END, *b"b"], ["a", "", "b", ""], "a special token")
     _stream(
         tokenizer,
@@ -154,13 +171,26 @@ def _check_detokenizer(tokenizer: Tokenizer) -> None:
     tokenizer.decode = counting  # type: ignore[method-assign]
     _stream(tokenizer, [*b"a"] * 50, [*b"b"] * 50, ["b"] * 50 + [""], "a long text")
     require(max(lengths) < 50, f"One new token took a decode of {max(lengths)}. A few are enough.")
+    lengths.clear()
+    Detokenizer(tokenizer, [*b"a"] * 500)
+    require(sum(lengths) < 500, "All of a long prompt was decoded. A few tokens are enough.")
 
 
 def _check_spaces(tokenizer: Tokenizer) -> None:
     say = [START, *b"Say:"]
     _stream(tokenizer, say, [*b" a b"], [" ", "a", " ", "b", ""], "words")
+    _stream(tokenizer, [START], [*b" a"], ["", "a", ""], "the start of a text")
+    _stream(tokenizer, say, [9999, *b" a"], ["", " ", "a", ""], "an id that is no token")
+    _stream(
+        tokenizer,
+        say,
+        [END, *b" a"],
+        ["</s>", " ", "a", ""],
+        "a special token that is shown",
+        skip_special_tokens=False,
+    )
     _stream(tokenizer, say, [*b"a", END, *b" b"], ["a", "", " ", "b", ""], "a special token")
-    _stream(tokenizer, [*say, END], [*b" b"], [" ", "b", ""], "a special token ends the prompt")
+    _stream(tokenizer, say + [END] * 9, [*b" b"], [" ", "b", ""], "a special token ends the prompt")
     _stream(tokenizer, say + PEPPER, PEPPER, ["", "", "", "🌶", ""], "two characters of four tokens")
     # The last is whole text, though it holds the character that also marks a broken one.
     for last in ("é", "本", "🌶", "aaa", "\ufffd\n"):

@@ -38,6 +38,9 @@ class _Spelling:
     def push(self, token: int) -> str:
         return f"<{token}>"
 
+    def peek(self, token: int) -> str:
+        return "<peek>"
+
     def finish(self) -> str:
         return "<finish>"
 

@@ -10,10 +10,11 @@ from tinyvllm.course import oracle
 from tinyvllm.course.comparing import case, compare, random_bf16, refuses, require, same
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.na_edits import check_edits, one_warp
-from tinyvllm.course.suites.tiny_text import PIECES, VOCAB, talking_model
+from tinyvllm.course.suites.tiny_text import PIECES, VOCAB, space_dropping_tokenizer, talking_model
 from tinyvllm.device import HostArray, bf16, empty, to_device
 from tinyvllm.engine import scoring
 from tinyvllm.engine.chunk import Chunk
+from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.extras import Logprobs
 from tinyvllm.engine.request import Request
 from tinyvllm.engine.sampling_params import SamplingParams
@@ -29,6 +30,7 @@ def check_edits_and_logprobs() -> None:
     tokenizer = Tokenizer(talking_model())
     _check_answers(tokenizer)
     _check_prompts(tokenizer)
+    _check_spelling()
 
 
 def _log_softmax(logits: HostArray) -> HostArray:
@@ -73,7 +75,7 @@ def _check_score() -> None:
     ]:
         logits = rows.astype(np.float32)
         with case(f"score, on {len(logits)} rows of {logits.shape[1]}, with {what}"):
-            found = scoring.score(to_device(logits), targets, counts, None)
+            found = scoring.score(to_device(logits), targets, counts)
             same(len(found), len(logits), "the number of results")
             for parts in zip(found, logits, targets, counts, strict=True):
                 _require_scores(*parts)
@@ -81,16 +83,16 @@ def _check_score() -> None:
 
     logits = random.standard_normal((35, 69), np.float32)
     with case("score, on more rows than a thread block has threads"), one_warp(scoring):
-        found = scoring.score(to_device(logits), [68] * 35, [3] * 35, None)
+        found = scoring.score(to_device(logits), [68] * 35, [3] * 35)
         for scores, row in zip(found, logits, strict=True):
             _require_scores(scores, row, 68, 3)
 
     with refuses("one target for two rows of logits"):
-        scoring.score(to_device(np.zeros((2, 8)), np.float32), [1], [0, 0], None)
+        scoring.score(to_device(np.zeros((2, 8)), np.float32), [1], [0, 0])
     with refuses("one count for two rows of logits"):
-        scoring.score(to_device(np.zeros((2, 8)), np.float32), [1, 1], [0], None)
+        scoring.score(to_device(np.zeros((2, 8)), np.float32), [1, 1], [0])
     with refuses("a row of bf16 logits", TypeError):
-        scoring.score(empty((1, 8), bf16), [1], [0], None)
+        scoring.score(empty((1, 8), bf16), [1], [0])
 
 
 def _request(length: int, answered: int = 0, **options: Any) -> Request:
@@ -103,11 +105,13 @@ def _request(length: int, answered: int = 0, **options: Any) -> Request:
 
 def _check_answers(tokenizer: Tokenizer) -> None:
     requests = [_request(2), _request(2, logprobs=3), _request(2, logprobs=0)]
+    for request in requests:
+        request.detokenizer = Detokenizer(tokenizer, request.tokens)
     random = np.random.default_rng(1)
     with case("score_answers, for requests with logprobs of None, 3 and 0"):
         for step, tokens in enumerate([[7, 1, 50], [8, 60, 0]], start=1):
             logits = random.standard_normal((3, VOCAB), np.float32)
-            scoring.score_answers(to_device(logits), requests, tokens, tokenizer)
+            scoring.score_answers(to_device(logits), requests, tokens)
             same(requests[0].logprobs, None, "the logprobs of the request that asked for none")
             for row, count in [(1, 3), (2, 0)]:
                 scores, token = requests[row].logprobs or [], tokens[row]
@@ -116,10 +120,10 @@ def _check_answers(tokenizer: Tokenizer) -> None:
                 same(scores[-1][token].decoded_token, PIECES[token].decode(), "its decoded_token")
     with case("score_answers, for one request with logprobs=0, which asks for its own token's"):
         alone = _request(2, logprobs=0)
-        scoring.score_answers(to_device(logits[:1]), [alone], [7], tokenizer)
+        scoring.score_answers(to_device(logits[:1]), [alone], [7])
         same([list(x) for x in alone.logprobs or []], [[7]], "the list of tokens that were scored")
     with case("score_answers, in a step where no request samples"):
-        scoring.score_answers(empty((0, VOCAB), np.float32), [], [], tokenizer)
+        scoring.score_answers(empty((0, VOCAB), np.float32), [], [])
 
 
 def _check_prompts(tokenizer: Tokenizer) -> None:
@@ -156,6 +160,25 @@ def _check_prompts(tokenizer: Tokenizer) -> None:
                 reached[request] = max(reached[request], min(end + 1, request.prompt_length))
                 if request is not plain:
                     _require_prompt(request, reached[request], residuals[request], checkpoint)
+
+
+def _check_spelling() -> None:
+    tokenizer, model = space_dropping_tokenizer(), Llama(Checkpoint(talking_model()))
+    prompt = [*b" a b c  d e"]
+    request = Request("", prompt, len(prompt), 99, SamplingParams(prompt_logprobs=0), 0)
+    request.prompt_logprobs, request.logprobs = [None], []
+    request.detokenizer = Detokenizer(tokenizer, prompt)
+    buffers = SimpleNamespace(stream=random_bf16(len(prompt), model.config.hidden_size)[1])
+    runner: Any = SimpleNamespace(model=model, buffers=buffers)
+    with case("a tokenizer that drops the space at the start of a text, as Llama 2's does"):
+        with mock.patch.dict(vars(scoring), {"SLAB": 4}):
+            scoring.score_prompts(runner, [Chunk(request, 0, len(prompt))], tokenizer)
+        found = [
+            x.decoded_token for each in request.prompt_logprobs[1:] for x in (each or {}).values()
+        ]
+        same(found, [*"a b c  d e"], "after the first, the list of the prompt's decoded_tokens")
+        scoring.score_answers(to_device(np.zeros((1, VOCAB)), np.float32), [request], [ord(" ")])
+        same(request.logprobs[0][ord(" ")].decoded_token, " ", "an answer's first decoded_token")
 
 
 def _require_prompt(request: Request, count: int, stream: HostArray, weights: Checkpoint) -> None:

@@ -7,10 +7,10 @@ from tinyvllm.course.comparing import case, require, same
 from tinyvllm.course.suites.tiny_text import (
     PIECES,
     ids_of,
-    space_dropping_tokenizer,
     talking_model,
     text_of,
 )
+from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.sampling_params import SamplingParams
 from tinyvllm.engine.stop_strings import StopStrings
 from tinyvllm.model.tokenizer import Tokenizer
@@ -48,16 +48,14 @@ def check_stop_strings() -> None:
         with case(f"the tokens {pieces}, with {options}"):
             _follow(tokenizer, [PIECES.index(each) for each in pieces], SamplingParams(**options))
 
-    with case("a tokenizer that drops the space at the start of a text, as Llama 2's does"):
-        watcher = StopStrings(space_dropping_tokenizer(), [*b"The"], SamplingParams(stop="x"))
-        same("".join(map(watcher.push, b" end")), " end", "after 'The', the text that was sent")
-
 
 def _follow(tokenizer: Tokenizer, ids: list[int], params: SamplingParams) -> None:
-    watcher, stops = StopStrings(tokenizer, ids_of("The"), params), list(params.stop or [])
+    detokenizer = Detokenizer(tokenizer, ids_of("The"), params.skip_special_tokens)
+    watcher, stops = StopStrings(detokenizer, params), list(params.stop or [])
     sent = text = ""
     for count, token in enumerate(ids, start=1):
         old, text = text, text_of(ids[:count], params.skip_special_tokens)
+        same(watcher.peek(token), detokenizer.peek(token), f"after {old!r}, the text of `peek`")
         sent += watcher.push(token)
         ends = range(len(old) + 1, len(text) + 1) if count > params.min_tokens else []
         # The stop that ends first wins, and of those, the longest.
@@ -83,6 +81,5 @@ def _follow(tokenizer: Tokenizer, ids: list[int], params: SamplingParams) -> Non
         story = f"After {text!r}, the text sent is {sent!r}, and it should be {certain!r}."
         require(text.startswith(sent), story)
         require(safe.startswith(sent), f"{story}\nIts ending could still grow into a stop.")
-        if not PIECES[token].endswith(b"\xc3"):  # Until the character is whole, all may wait.
-            require(sent.startswith(certain), f"{story}\nText that can begin no stop was not sent.")
+        require(sent.startswith(certain), f"{story}\nText that can begin no stop was not sent.")
     same(sent + watcher.finish(), text, "with no stop met, all the text that was sent")
