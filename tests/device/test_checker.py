@@ -71,6 +71,27 @@ FAULTS = {
         4,
         "lane 16",
     ),
+    "a maximum with a lane outside the mask": (
+        "if (t < 16) x[t] = fmaxf(x[t], __shfl_down_sync(0xffff, x[t], 1));",
+        "divergent",
+        15,
+        3,
+        "lane 16",
+    ),
+    "an unwritten struct": (
+        "struct P { double a; char b; }; __shared__ P s[64];\nP p = s[t];\nx[t] = p.a + p.b;",
+        "unwritten",
+        0,
+        4,
+        "read s[0]",
+    ),
+    "an unwritten field": (
+        "struct P { float a, b; }; __shared__ P s[64];\ns[t].a = 1;\nx[t] = s[t].b;",
+        "unwritten",
+        0,
+        5,
+        "read s[0]",
+    ),
     "past a local array": (
         "float a[4] = {};\nx[t] = a[t];",
         "out-of-bounds",
@@ -191,6 +212,19 @@ def test_a_fault_inside_a_device_function_names_the_call_too():
         ("x[t] = __shfl_up_sync(~0u, t, 1, 8);", lambda t: t - 1 if t % 8 else t),
         ("x[t] = __shfl_sync(~0u, t, 2, 16);", lambda t: t // 16 * 16 + 2),
         ("int v;\nif (t % 32 == 0) v = t;\nx[t] = __shfl_sync(~0u, v, 0);", lambda t: t // 32 * 32),
+        (
+            "int v = 0;\nif (t % 32 < 9) {\nint next = __shfl_down_sync(0x1ff, t, 1);\n"
+            "if (t % 32 < 8) v = next; }\nx[t] = v;",
+            lambda t: t + 1 if t % 32 < 8 else 0,
+        ),
+        *(
+            (
+                f"struct P {{ {fields} }}; __shared__ P s[64], copy[64];\ns[t].a = t, s[t].b = 1;\n"
+                "__syncthreads();\ncopy[t] = s[63 - t];\nx[t] = copy[t].a + copy[t].b;",
+                lambda t: 64 - t,
+            )
+            for fields in ["float a; char b;", "char b; double a;", "int a; long b; short c;"]
+        ),
         ("x[t] = __popc(__ballot_sync(~0u, t < 40));", lambda t: 32 if t < 32 else 8),
     ],
 )

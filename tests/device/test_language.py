@@ -1,5 +1,7 @@
 """CUDA as NVIDIA's guide writes it, from Python. These run on whichever device is present."""
 
+from contextlib import nullcontext
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from tinyvllm.device import (
     capture,
     checked,
     compile_cuda,
+    current,
     empty,
     gemm,
     to_device,
@@ -203,6 +206,74 @@ def test_what_a_gpu_or_the_emulator_lacks_is_refused_by_name(body, words):
         compile_cuda(source)
     assert "line 3" in str(caught.value)
     assert "A new variable" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("cg::this_thread_block().synch();", "synch"),
+        ("*x = cg::this_tread_block().size();", "this_tread_block"),
+        ("*x = __float2half_rnn(1);", "__float2half_rnn is misspelled"),
+        ("*x = CUDART_NO_SUCH_F;", "CUDART_NO_SUCH_F is misspelled"),
+        ("auto g = cg::this_grid(); g.sync();", "sync of the whole grid"),
+        ("auto g = cg::this_grid(); cg::sync(g);", "sync of the whole grid"),
+        ("cg::reduce_store_async(cg::this_thread(), x, 1, 2);", "reduce_store_async is misspelled"),
+        ("*x = cg::reduce(cg::this_thread_block(), *x, cg::plus<float>());", "whole block cannot"),
+        ("*x = on_the_host();", "cannot call a __host__ function"),
+    ],
+)
+def test_a_header_that_is_included_is_not_asked_for(body, words):
+    headers = ["cooperative_groups.h", "cooperative_groups/reduce.h", "cuda_fp16.h"]
+    source = "".join(f"#include <{x}>\n" for x in [*headers, "math_constants.h"])
+    source += "namespace cg = cooperative_groups;\n__host__ float on_the_host() { return 1; }\n"
+    with checked(), pytest.raises(CompileError) as caught:
+        compile_cuda(f"{source}__global__ void k(float* x) {{\n{body}\n}}").k[1, 1](None)
+    if current().name == "cpu":
+        assert words in str(caught.value)
+    assert "#include" not in str(caught.value)
+
+
+def test_macros_may_declare_shared_memory():
+    source = """
+        #define TILE(name, n) \\
+            __shared__ float name[n]
+        #define BOTH() __shared__ int one, \\
+            two; one = 1, two = 2;
+        __host__ __device__ inline float same(float x) { return x; }
+        __global__ void k(float* out, dim3 size) {
+            TILE(a, 2); TILE(b, 3); BOTH()
+            a[1] = size.y, b[1] = size.z;
+            *out = same(a[1] + b[1] + one + two + __LINE__);
+        }"""
+    assert result_of(source, (1, 100, 200)) == 313
+
+
+@pytest.mark.parametrize("is_checked", [True, False])
+def test_lanes_in_different_branches_are_not_active_together(is_checked):
+    source = """
+        __device__ int together() { return __popc(__activemask()); }
+        __global__ void k(int* out) {
+            int t = threadIdx.x;
+            if (t < 12) out[t] = together(); else out[t] = together();
+            if (t % 4 == 0) out[t] += 100 * __popc(__activemask());
+            out[32 + t] = __popc(__activemask());
+        }"""
+    with (
+        checked() if current().name == "cuda" else nullcontext()
+    ):  # A GPU does not promise who runs together.
+        Module(Source.assemble({"k.cu": source}), is_checked).k[1, 32](out := empty(64, np.int32))
+    wanted = [(12 if t < 12 else 20) + 800 * (t % 4 == 0) for t in range(32)]
+    assert to_host(out).tolist() == wanted + [32] * 32
+
+
+def test_an_optimized_kernel_keeps_the_branch_that_gives_a_variable_its_only_value():
+    source = """__global__ void k(int* count) {
+        int ticket;
+        if (threadIdx.x == 0) ticket = atomicAdd(count, 1);
+        count[1 + threadIdx.x] = __shfl_sync(~0u, ticket, 0);
+    }"""
+    Module(Source.assemble({"k.cu": source})).k[1, 32](count := to_device([7] + [0] * 32, np.int32))
+    assert to_host(count).tolist() == [8] + [7] * 32
 
 
 def test_a_graph_has_every_launch_and_product():

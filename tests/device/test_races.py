@@ -93,6 +93,7 @@ RACES = {
         "atomically",
         "Thread 1 read",
     ),
+    "an update by exchange": ("atomicExch(x, *x + 1);", "atomically", "read"),
     "an atomic for one block": (
         "atomicAdd_block(x, 1);",
         "block 0 atomically",
@@ -156,6 +157,7 @@ RIGHT = {
         0,
     ),
     "a look before a maximum": ("if (i % 100 > *x) atomicMax(x, i % 100);", 99, 0),
+    "a look before a claim": ("if (!*x && !atomicExch(x, 5)) flag[1] = 1;", 5, 1),
     "one fence for a block's stores": (
         "x[i] = 1;\n__syncthreads();\n"
         "if (!t) { __threadfence(); last = atomicInc((unsigned*)flag, 3) == 3; }\n"

@@ -37,7 +37,7 @@ def _explain_one(source: Source, message: str, file: str, line: int) -> str:
     code = blank_comments(quoted.partition(":  ")[2])
     if re.search(r"\b(__)?asm(__)?\b", code):
         return f"{message}\n{quoted}\n  {_PTX}"
-    if story := unsupported(message, code):
+    if story := unsupported(message, code, source.nvidia_headers):
         return f"{story}\n{quoted}"
     return f"{message}\n{quoted}{hint_for(message, blank_comments(quoted))}"
 
@@ -53,7 +53,8 @@ def _explain_elsewhere(source: Source, error: re.Match[str], log: str) -> str:
         return f"The code ends before this is finished. It may lack a ; or a body.\n{last}"
     for place in re.finditer(f"^{_PLACE}", log, re.MULTILINE):
         if place["file"] in source.files and not is_appended:
-            return f"{message}\n{source.quote(place['file'], int(place['line']))}"
+            quoted = source.quote(place["file"], int(place["line"]))
+            return f"{unsupported(message, '', source.nvidia_headers) or message}\n{quoted}"
     if name := re.search(rf"{PAST_THE_END} for (.*?)[:(]\d", log):
         return (
             f"Python cannot use {name[1].replace('..', '::')}: {message}\n"

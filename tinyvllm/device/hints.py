@@ -20,6 +20,12 @@ _HINTS = [
         "",
         "half and bfloat16 do not mix with other types. Convert one side, as with __half2float.",
     ),
+    (
+        r"deleted.*coalesced_group|coalesced_group.*deleted",
+        "",
+        "A whole block cannot shuffle, reduce or scan. Use its tiles: tiled_partition<32>(block).",
+    ),
+    ("__host__", "", "Mark it __device__ as well."),
     ("", r"[\w)\]]\s*\*\*\s*[\w(]", "C has no **. Write x * x, or powf(x, y)."),
     ("preprocessing directive", "", "A comment starts with //, and not with #."),
     (

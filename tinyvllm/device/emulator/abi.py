@@ -78,6 +78,7 @@ class Launch(ctypes.Structure):
         ("region_count", c_int32),
         ("checked", c_int32),
         ("interruptible", c_int32),
+        ("stand_in", ctypes.POINTER(c_uint64)),
         ("earlier_writes", c_void_p),
         ("earlier_count", c_uint64),
         ("trace", c_void_p),

@@ -38,6 +38,7 @@ _COMMON += ["-fvisibility=hidden"]
 RUNTIME_FLAGS = [*_COMMON, "-O2", "-U_FORTIFY_SOURCE", "-pthread"]
 _SUSPECT = re.compile(r"^(.*?):(\d+):\d+: warning: (?:variable )?'(.*?)' .*uninitialized", re.M)
 _STRUCT = re.compile(r":  (template\s*<.*>\s*)?(struct|class|union)\b")
+_ASKS_FOR_LANES = re.compile(r"\b(__activemask|coalesced_threads)\b")
 _STORE_TO_CONST = re.compile("read-only|const-qualified|not assignable")
 
 
@@ -65,12 +66,16 @@ def load_runtime() -> ctypes.CDLL:
     return runtime
 
 
-def kernel_flags(mode: Mode) -> list[str]:
+def kernel_flags(mode: Mode, asks_for_lanes: bool) -> list[str]:
+    """__activemask() tells branches apart by their code, which must then stay as it is written."""
     compiler = find_compiler()
     flags = [*_COMMON, "-nostdinc", "-g1", "-fno-math-errno", "-fwrapv", "-ffp-contract=off"]
     flags += ["-fno-threadsafe-statics", "-Werror=return-type", "-Werror=vla"]
+    flags += ["-Werror=deprecated-declarations"]  # shim.h marks __host__ functions so.
     if mode is Mode.FAST:
-        return [*flags, "-O3"]
+        # clang++ drops the condition under which a variable gets its only value.
+        flags += ["-ftrivial-auto-var-init=pattern"] * compiler.is_clang
+        return [*flags, *(["-O0", "-fsanitize=thread"] if asks_for_lanes else ["-O3"])]
     # Any more optimization, and the accesses that the checker sees are no longer those written.
     flags += ["-fno-inline", "-fsanitize=thread,shift-exponent,float-cast-overflow"]
     if compiler.is_clang:
@@ -88,6 +93,7 @@ def kernel_flags(mode: Mode) -> list[str]:
         # Otherwise a struct goes between memory and a call's argument or result unseen.
         flags += ["-fno-elide-constructors"]
         flags += ["-fno-thread-jumps"]  # It would make two barriers of one.
+        flags += ["-fno-reorder-blocks"] * asks_for_lanes
     if compiler.major >= 12:
         flags += [f"-ftrivial-auto-var-init={'zero' if mode is Mode.ZEROED else 'pattern'}"]
     if mode is Mode.ZEROED and compiler.is_clang and compiler.major < 16:
@@ -101,7 +107,8 @@ class Library:
     def __init__(self, module: "Module", mode: Mode) -> None:
         self.source, self._mode = module.source, mode
         wanted = describing.entries(self.source, module.entries, with_shared=True)
-        self._text, self._flags = to_cpp(self.source, wanted), kernel_flags(mode)
+        self._text = to_cpp(self.source, wanted)
+        self._flags = kernel_flags(mode, bool(_ASKS_FOR_LANES.search(self._text)))
         load_runtime()
         # The rewrite of the assembly shapes the result as much as the flags do.
         tools = _digest(INCLUDE), _digest(Path(__file__).with_name("assembly.py"))

@@ -11,7 +11,7 @@ from tinyvllm.device.emulator.trace import MAX_ACCESSES
 from tinyvllm.device.errors import DeviceError, KernelError, too_many_threads
 
 _CRASHES = {
-    signal.SIGFPE: "divided an integer by zero",
+    signal.SIGFPE: "divided an integer by zero, or the lowest integer by -1",
     signal.SIGSEGV: "touched memory that does not exist, or overflowed its stack",
     signal.SIGBUS: "touched memory that does not exist, or overflowed its stack",
 }

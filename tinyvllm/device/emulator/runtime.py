@@ -65,14 +65,22 @@ def run_checked(
             other = library_for(kernel.module, Mode.ZEROED)
             with _lent({x.name: x.array for x in given if not x.is_argument}, other):
                 regions = given_to(other.program, arguments)
-                return not _launch(other, kernel, geometry, arguments, regions).finding.outcome
+                again = _launch(other, kernel, geometry, arguments, regions, launch.stand_in)
+                return not again.finding.outcome
 
-        watch = uninitialised.Watch(given if find_compiler().major >= 12 else ())
+        def run_with(stand_in: int | None) -> abi.Launch:
+            pointer = None if stand_in is None else ctypes.pointer(ctypes.c_uint64(stand_in))
+            return _launch(library, kernel, geometry, arguments, given, pointer, spans, accesses)
+
+        watch = uninitialised.Watch(given)
         accesses = None if trace is None else np.empty(MAX_ACCESSES, abi.ACCESS)
-        launch = _launch(library, kernel, geometry, arguments, given, spans, accesses)
+        launch = run_with(None)
+        if launch.finding.outcome == abi.Outcome.ABSENT_LANE:
+            launch = watch.excuse_absent_lanes(launch, run_with)
         report = Report(kernel.name, library, launch, overlap.tell if overlap else None)
         _print(launch)
-        watch.judge(report, run_with_zeros)
+        if find_compiler().major >= 12:
+            watch.judge(report, run_with_zeros)
         if launch.finding.outcome:
             raise Explainer(report).error()
         earlier.remember(lambda: report.writes(addresses))
@@ -86,6 +94,7 @@ def _launch(
     geometry: Geometry,
     arguments: Sequence[Packed],
     given: Sequence[Given] | None = None,
+    stand_in: "ctypes._Pointer[ctypes.c_uint64] | None" = None,
     earlier_writes: HostArray | None = None,
     accesses: HostArray | None = None,
 ) -> abi.Launch:
@@ -100,6 +109,7 @@ def _launch(
         len(given or ()),
         given is not None,
         _ctrl_c_raises_here(),
+        stand_in,
     )
     for index, each in enumerate(given or ()):
         launch.regions[index] = each.region()

@@ -20,9 +20,11 @@ _SELDOM_NEEDED = {
 }
 _ALIGNMENT = r"(?:(?:alignas|__align__)\s*\((?:[^()]|\([^()]*\))*\)\s*)"
 _SHARED = re.compile(
-    rf"(?P<before>(?:\b(?:extern|static|volatile)\s+|{_ALIGNMENT})*)\b__shared__\s"
+    rf"(?P<before>(?:\b(?:extern|static|volatile)\s+|{_ALIGNMENT})*)\b__shared__\b"
     r"(?P<rest>(?:[^;{}]|\{[^{}]*\})*);"
 )
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+\w+(\([^)]*\))?(?:.*\\\n)*.*", re.MULTILINE)
+_HOST = re.compile(r"((?:\b__device__[\w\s]*)?)\b__host__\b([\w\s]*)")
 _DECLARED_NAME = re.compile(r"(\w+)(?=\s*(?:\[[^\]]*\]\s*)*(?:,|$))")
 
 
@@ -51,17 +53,35 @@ def _edits(source: Source, code: str) -> list[Edit]:
         if x.launch_bounds
     }
     outside = [each.offset for each in source.declarations if each.kind == "shared"]
+    for macro in _DEFINE.finditer(code):
+        body = code[: macro.end()].replace("\\\n", " \n") + ";"  # Its user may add the semicolon.
+        for match in _SHARED.finditer(body, macro.start()):
+            declaration = _shared_declaration(match, False, re.findall(r"\w+", macro[1] or ""))
+            declaration = declaration[: -1 if match.end() > macro.end() else None]
+            declaration += "\\\n" * match[0].count("\n")
+            edits[-match.start()] = (match.start(), min(match.end(), macro.end()), declaration)
+    code = _DEFINE.sub(lambda macro: " " * len(macro[0]), code)
     for match in _SHARED.finditer(code):
         at_file_scope = any(code.find("__shared__", x) in range(*match.span()) for x in outside)
         declaration = _shared_declaration(match, at_file_scope) + "\n" * match[0].count("\n")
         edits[-match.start()] = (*match.span(), declaration)
+    for match in _HOST.finditer(code):
+        if "__device__" not in match[1] + match[2]:
+            edits[-match.end(1)] = (match.end(1), match.start(2), "EMU_HOST_ONLY")
     return list(edits.values())
 
 
-def _shared_declaration(match: re.Match[str], at_file_scope: bool) -> str:
+def _shared_declaration(
+    match: re.Match[str], at_file_scope: bool, macro_parameters: Sequence[str] = ()
+) -> str:
     """`__shared__ float tile[8];` becomes a typedef, and a reference to memory of that type."""
     written = " ".join(match[0].split())
     rest = " ".join(re.sub(_ALIGNMENT, "", match["rest"]).split())
+    if not rest:
+        raise CompileError(
+            "A macro for the word __shared__ alone is not supported. Write the word itself, or "
+            "put the whole declaration in the macro."
+        )
     if "=" in rest.rpartition("}")[2] or "= {" in rest:
         raise CompileError(
             f"`{written}`: shared memory cannot be given a value where it is declared. Let one "
@@ -75,14 +95,16 @@ def _shared_declaration(match: re.Match[str], at_file_scope: bool) -> str:
     names = list(_DECLARED_NAME.finditer(without_templates))
     references = []
     for found in reversed(names):
-        name, kind = found[1], f"emu_type_{found[1]}"
+        name, is_pasted = found[1], found[1] in macro_parameters
+        kind, identity = (f"emu_{x}_{'##' * is_pasted}{name}" for x in ("type", "id"))
+        label = f"#{name}" if is_pasted else f'"{name}"'
         rest = rest[: found.start()] + kind + rest[found.end() :]
         element = f"emu::Element<{kind}>::bytes"
         memory = (
             "emu_dynamic_shared()"
             if dynamic
-            else f'emu_shared(&emu_id_{name}, sizeof({kind}), {element}, "{name}")'
+            else f"emu_shared(&{identity}, sizeof({kind}), {element}, {label})"
         )
-        references.append(f"static char emu_id_{name}; {kind}& {name} = *({kind}*){memory};")
+        references.append(f"static char {identity}; {kind}& {name} = *({kind}*){memory};")
     volatile = "volatile " if "volatile" in match["before"] else ""
     return f"typedef {volatile}{rest}; " + " ".join(reversed(references))

@@ -3,6 +3,7 @@
 A compiler can only suspect it, and right code draws the same warning: NVIDIA's own broadcast sets
 a value in one lane and then shuffles it. So checked code fills such variables with a pattern, a
 launch under suspicion runs again with zeros in them, and it is reported only if the two differ.
+What a shuffle gets from a lane that takes no part in it is judged in the same way.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tinyvllm.device.arrays import HostArray
-from tinyvllm.device.emulator.abi import Outcome, Space
+from tinyvllm.device.emulator.abi import Launch, Outcome, Space
 from tinyvllm.device.emulator.arguments import Given
 from tinyvllm.device.emulator.findings import Explainer
 from tinyvllm.device.emulator.report import Report, party_of
@@ -19,6 +20,7 @@ from tinyvllm.device.errors import KernelError
 MOST_BYTES = 4 << 20  # That a launch may write, since they are copied beforehand.
 _MAY_FOLLOW = {"OUT_OF_BOUNDS", "BAD_INDEX", "BAD_CAST", "BAD_SHIFT", "CRASHED"}
 _PATTERNS = (b"\xfe\xfe", b"\xaa\xaa")  # g++'s, and clang++'s for integers. Its floats are NaN.
+_STAND_INS = (0, 0x7777_7777_7777_7777, 0xF7F7_F7F7_F7F7_F7F7)  # Huge either way, in any type.
 
 
 class Watch:
@@ -65,6 +67,22 @@ class Watch:
                 raise _error(
                     report, party.block, party.thread, party.site, report.tell(party, action)
                 )
+
+    def excuse_absent_lanes(self, stopped: Launch, run: Callable[[int | None], Launch]) -> Launch:
+        """Returns a launch that went on, if what those lanes deliver makes no difference to it."""
+        if not self.arrays:
+            return stopped
+        endings = set()
+        for stand_in in _STAND_INS:
+            self._restore(self.before)
+            launch = run(stand_in)
+            if launch.finding.outcome == Outcome.INTERRUPTED:
+                return launch
+            endings.add((launch.finding.outcome, *self._save().values()))
+        if len(endings) == 1:
+            return launch
+        self._restore(self.before)
+        return run(None)
 
     def _save(self) -> dict[int, bytes]:
         return {index: array.tobytes() for index, array in self.arrays.items()}

@@ -101,6 +101,8 @@ template <class T> Facts<__is_empty(T) ? 0 : -1> split(T&, Rank<0>);
 template <class T> auto fields(Type<T>) {
     if constexpr (__is_aggregate(T) && !__is_union(T))
         return decltype(split(any<T>(), Rank<32>()))();
+    else if constexpr (is_same<T, dim3>)
+        return decltype(list(Type<unsigned>(), Type<unsigned>(), Type<unsigned>()))();
     else return Facts<-1>();
 }
 

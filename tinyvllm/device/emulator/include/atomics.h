@@ -2,7 +2,8 @@
 
 namespace emu {
 
-enum { SWAPS, COUNTS };  // Whether a plain look at the value just before is an idiom, or a race.
+// Whether a plain look at the value just before is an idiom, a race, or either.
+enum { SWAPS, COUNTS, EXCHANGES };
 
 template <class T, class... Allowed> struct OneOf {};
 template <class T, class... Others> struct OneOf<T, T, Others...> { using type = T; };
@@ -44,7 +45,7 @@ EMU_ATOMIC(atomicAnd, SWAPS, EMU_VALUE, old & value, EMU_WORDS, long long)
 EMU_ATOMIC(atomicOr, SWAPS, EMU_VALUE, old | value, EMU_WORDS, long long)
 EMU_ATOMIC(atomicMin, SWAPS, EMU_VALUE, old < value ? old : value, EMU_WORDS, long long)
 EMU_ATOMIC(atomicMax, SWAPS, EMU_VALUE, old > value ? old : value, EMU_WORDS, long long)
-EMU_ATOMIC(atomicExch, SWAPS, EMU_VALUE, value, EMU_WORDS, float)
+EMU_ATOMIC(atomicExch, EXCHANGES, EMU_VALUE, value, EMU_WORDS, float)
 EMU_ATOMIC(atomicCAS, SWAPS, (emu::Like<T> expected, emu::Like<T> value),
            old == expected ? value : old, EMU_WORDS, unsigned short)
 

@@ -48,6 +48,8 @@ struct thread_block : thread_group {
 // A group whose threads can hand each other values.
 struct coalesced_group : thread_group {
     coalesced_group(const thread_group& group) : thread_group(group) {}
+    // As on a GPU, a whole block cannot shuffle or reduce. Take its tiles.
+    coalesced_group(const thread_block& block) = delete;
 
     unsigned meta_group_rank() const { return parent_rank; }
     unsigned meta_group_size() const { return parent_count; }

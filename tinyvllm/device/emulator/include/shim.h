@@ -17,8 +17,10 @@
 #define __launch_bounds__(...)
 #define __maxnreg__(registers)
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__ __align__
 #define __CUDACC__ 1
 #define NULL __null
+#define EMU_HOST_ONLY __attribute__((deprecated("a kernel cannot call a __host__ function")))
 #define EMU_INLINE __attribute__((always_inline)) inline
 
 typedef __SIZE_TYPE__ size_t;
@@ -48,7 +50,7 @@ unsigned emu_active_lanes();
 void* emu_shared(const void* identity, size_t bytes, size_t element_bytes, const char* name);
 void* emu_dynamic_shared();
 char emu_space_of(const void* address);  // The first letter of global, shared, constant or local.
-unsigned long long emu_start_atomic(void* address, size_t bytes, int counts, int is_for_block);
+unsigned long long emu_start_atomic(void* address, size_t bytes, int atomic, int is_for_block);
 void emu_finish_atomic(void* address, size_t bytes, unsigned long long bits);
 void emu_fence(int is_for_grid);
 void emu_wait_for_earlier_kernels();

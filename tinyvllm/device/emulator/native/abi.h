@@ -95,6 +95,7 @@ struct Launch {
     uint64_t dynamic_shared_bytes;
     const char* arguments;
     int32_t argument_bytes, region_count, checked, interruptible;
+    const uint64_t* stand_in;    // For a lane that is absent from a shuffle. Null to report that.
     const Span* earlier_writes;  // Of a kernel that may still be running.
     uint64_t earlier_count;
     Access* trace;

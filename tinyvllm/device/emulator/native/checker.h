@@ -51,8 +51,6 @@ void start_block() {
     barriers_passed = 0;
 }
 
-void start_thread() { sites::start_thread(), ordering::start_thread(); }
-
 void pass_barrier() {
     settle_block();
     ordering::barrier();
@@ -96,6 +94,14 @@ Access access_of(const Event& event, int region) {
             (uint8_t)region, (uint8_t)event.bytes, races::writes(event.kind), 0};
 }
 
+// A copy of a whole struct takes along the gaps between its fields, which nobody ever writes.
+bool may_be_padding(const Event& event, int region) {
+    const Region& array = launch->regions[region];
+    if (array.element_bytes <= 4 || std::max(event.bytes, event.whole) != array.element_bytes)
+        return false;
+    return races::is_written(event.address - (event.address - array.start) % array.element_bytes);
+}
+
 // Returns whether other threads could see the access.
 inline bool check(const Event& event) {
     if (!launch || !launch->checked) return false;  // Initializers run while a library loads.
@@ -111,7 +117,7 @@ inline bool check(const Event& event) {
     }
     if ((writes || space != READ_ONLY) && !races::touch(event, region)) {
         bool reads = event.kind != WRITE && event.kind != SIGNAL;
-        if (space == SHARED && reads && !unwritten_read.outcome)
+        if (space == SHARED && reads && !unwritten_read.outcome && !may_be_padding(event, region))
             unwritten_read = races::describe(event, region), unwritten_read.outcome = UNWRITTEN;
         if (space != SHARED && writes) first_writes.add(access_of(event, region));
     }
@@ -134,7 +140,8 @@ void check_range(const void* start, size_t bytes, Kind kind, uintptr_t caller) {
     if (launch && races::writes(kind)) races::judge_stores();
     uintptr_t address = (uintptr_t)start;
     size_t piece = 1 << __builtin_ctzll(address | bytes | 4);
-    for (size_t done = 0; done < bytes; done += piece) check({address + done, piece, kind, caller});
+    for (size_t done = 0; done < bytes; done += piece)
+        check({address + done, piece, kind, caller, false, bytes});
 }
 
 // The copy may land at any time from now, so it races as a write does. Until it has been waited

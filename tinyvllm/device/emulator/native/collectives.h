@@ -38,9 +38,9 @@ EXPORT void emu_warp_barrier(uint32_t mask) {
 
 EXPORT uint64_t emu_shuffle(uint32_t mask, uint64_t bits, int source_lane) {
     uint32_t lanes = threads::exchange(mask, bits, CALLER);
-    if (launch->checked && !(lanes >> source_lane & 1))
-        threads::diverged(ABSENT_LANE, current_thread, 32 * threads::current_warp + source_lane);
-    return threads::exchanged[source_lane];
+    if (!launch->checked || lanes >> source_lane & 1) return threads::exchanged[source_lane];
+    if (launch->stand_in) return *launch->stand_in;
+    threads::diverged(ABSENT_LANE, current_thread, 32 * threads::current_warp + source_lane);
 }
 
 // The lanes that brought `sought`.

@@ -20,6 +20,7 @@ struct Event {
     Kind kind;
     uintptr_t caller;
     bool is_for_block = false;  // Such as atomicAdd_block.
+    size_t whole = 0;           // The bytes of the copy that this is a piece of.
 };
 
 struct Store { Finding race; uintptr_t address; char before[16]; };
@@ -27,7 +28,8 @@ struct Store { Finding race; uintptr_t address; char before[16]; };
 Store doubtful_stores[64];
 int doubtful_store_count;
 Finding doubtful_reads[MAX_SITES];  // By the site of the read.
-bool is_a_look[MAX_SITES], has_doubtful_reads;
+bool is_a_look[MAX_SITES], is_an_update[MAX_SITES], has_doubtful_reads;
+int latest_look;  // The site of the read before the current atomic, or 0.
 
 bool writes(int kind) { return kind != READ && kind != POLL; }
 bool is_atomic(int kind) { return kind == COUNT || kind == SWAP; }
@@ -51,7 +53,7 @@ Finding race(const Event& event, int region, Touch other) {
 void reset() {
     ordering::reset();
     if (has_doubtful_reads) memset(doubtful_reads, 0, sizeof doubtful_reads);
-    memset(is_a_look, 0, sizeof is_a_look);
+    memset(is_a_look, 0, sizeof is_a_look), memset(is_an_update, 0, sizeof is_an_update);
     has_doubtful_reads = false;
     for (uint32_t index = 0; index < launch->earlier_count; ++index) {
         auto [start, bytes] = launch->earlier_writes[index];
@@ -76,7 +78,8 @@ void judge_reads() {
     for (int site = 0; has_doubtful_reads && site < sites::count; ++site) {
         bool is_excused = !doubtful_reads[site].outcome;
         for (int look = 0; !is_excused && look < sites::count; ++look)
-            is_excused = is_a_look[look] && emu_sites[look].frames[0] == emu_sites[site].frames[0];
+            is_excused = is_a_look[look] && !is_an_update[look] &&
+                         emu_sites[look].frames[0] == emu_sites[site].frames[0];
         if (is_excused) continue;
         current_block = doubtful_reads[site].first.block;
         stop(RACE, doubtful_reads[site]);
@@ -116,6 +119,13 @@ void on_conflict(const Event& event, int region, const History& history, Touch o
     }
 }
 
+inline bool is_written(const History& history) {
+    auto& [write, others, last_release] = history;
+    return (write.time && write.kind == WRITE) || writes(others[0].kind) || writes(others[1].kind);
+}
+
+bool is_written(uintptr_t address) { return is_written(*shadow::of(address, 1).first); }
+
 // Adds an access to the history. Returns whether the place had been written before, by this
 // block if it is shared memory, and otherwise by this launch.
 inline bool touch(Event event, int region) {
@@ -141,10 +151,9 @@ inline bool touch(Event event, int region) {
                 on_conflict(event, region, history, other);
             if (event.kind == SWAP && other.kind == READ && other.thread == own.thread &&
                 other.time >= ordering::last_barrier)
-                is_a_look[other.site] = true;
+                is_a_look[latest_look = other.site] = true;
         }
-        was_written &=
-            (write.time && write.kind == WRITE) || writes(others[0].kind) || writes(others[1].kind);
+        was_written &= is_written(history);
         if (event.kind == WRITE) history = {own, {}, 0};
         else
             others[!is_ordered(others[0]) ||

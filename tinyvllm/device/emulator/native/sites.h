@@ -33,6 +33,8 @@ void reset() {
     if (count != 1) memset(keys, 0, sizeof keys);
     count = 1;  // Site 0 is "unknown".
     latest_access = 0;
+    auto [x, y, z] = launch->block;
+    for (uint32_t thread = 0; thread < x * y * z; ++thread) call_stacks[thread].depth = 0;
     Dl_info library, page;
     if (!launch->checked || !dladdr((void*)launch->entry, &library)) return;
     if (library_start == (uintptr_t)library.dli_fbase && library_bytes) return;
@@ -44,8 +46,6 @@ void reset() {
 }
 
 bool is_in_library(uintptr_t address) { return address - library_start < library_bytes; }
-
-void start_thread() { call_stacks[current_thread].depth = 0; }
 
 void enter(uintptr_t return_address) {
     CallStack& stack = call_stacks[current_thread];
@@ -61,7 +61,7 @@ int at(uintptr_t address) {
     // A signal may find the thread inside the runtime. Its latest access is the best clue then.
     if (launch->checked && !is_in_library(address)) address = latest_access;
     const CallStack& stack = call_stacks[current_thread];
-    int depth = !launch->checked ? 0 : stack.depth < MAX_CALLS ? stack.depth : MAX_CALLS;
+    int depth = stack.depth < MAX_CALLS ? stack.depth : MAX_CALLS;
     uint64_t key = mix(depth ? stack.hashes[depth - 1] : 0, address) | 1;
     size_t slot = (key >> 32) % (2 * MAX_SITES);
     for (; keys[slot]; slot = (slot + 1) % (2 * MAX_SITES))

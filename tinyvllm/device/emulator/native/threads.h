@@ -153,7 +153,7 @@ inline Thread& advance() {
 void run_threads() {
     char* stack = newest_stack;
     for (;;) {
-        if (launch->checked) checker::start_thread();
+        if (launch->checked) ordering::start_thread();
         launch->entry();
         if (launch->checked) checker::settle_thread();
         all[current_thread].resume = nullptr, all[current_thread].copies = 0;
