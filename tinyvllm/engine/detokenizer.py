@@ -15,7 +15,9 @@ class Detokenizer:
         self.tokenizer, self.skip_special_tokens = tokenizer, skip_special_tokens
         self.previous: int | None = None
         self.held = b""  # The start of a character: three bytes at most.
-        newest_first = (x for x in reversed(prompt_ids) if tokenizer.has_text(x, skip_special_tokens))
+        newest_first = (
+            x for x in reversed(prompt_ids) if tokenizer.has_text(x, skip_special_tokens)
+        )
         for token in reversed(list(itertools.islice(newest_first, 3))):
             self.held, self.previous = self._decode(token)[1], token
 
