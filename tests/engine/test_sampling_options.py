@@ -8,6 +8,7 @@ from tests.driving import all_logits, answers, assert_idle, greedy, tiny_llm
 from tests.tiny import VOCAB, random_ids
 from tinyvllm import SamplingParams
 from tinyvllm.course.oracle import run_oracle
+from tinyvllm.engine.detokenizer import Detokenizer
 from tinyvllm.engine.stop_strings import StopStrings
 from tinyvllm.model.checkpoint import Checkpoint
 
@@ -164,7 +165,7 @@ def test_what_only_the_engine_can_refuse(llm, params, words):
 )
 def test_no_part_of_a_stop_string_is_ever_shown(real_llm, settings, shown, found):
     tokenizer, pieces = real_llm.engine.tokenizer, []
-    watcher = StopStrings(tokenizer, [], SamplingParams(**settings))
+    watcher = StopStrings(Detokenizer(tokenizer, []), SamplingParams(**settings))
     for token in tokenizer.encode("The quick brown fox"):
         if watcher.found is None:
             pieces.append(watcher.push(token))
@@ -190,5 +191,5 @@ def test_stops_on_the_real_model(real_llm):
 
 
 def test_a_stop_in_a_token_that_ends_in_mid_character(real_llm):
-    watcher = StopStrings(real_llm.engine.tokenizer, [], SamplingParams(stop=" "))
+    watcher = StopStrings(Detokenizer(real_llm.engine.tokenizer, []), SamplingParams(stop=" "))
     assert (watcher.push(15107), watcher.finish(), watcher.found) == ("", "", " ")

@@ -23,7 +23,9 @@ def _bytes_seen_as(dtype: np.dtype[Any]) -> Any:
     """CuPy itself sees uint8. Slices keep the class, and a view as another dtype drops it."""
     import cupy
 
-    def view(array: Array, other: DTypeLike) -> Array:
+    def view(array: Array, other: DTypeLike | None = None, kind: type | None = None) -> Array:
+        if other is None:  # This is how CuPy makes a slice.
+            return cupy.ndarray.view(array, None, kind)
         return device_array(array.shape, np.uint8, array.data).view(other)
 
     return type(f"{dtype.name}_array", (cupy.ndarray,), {"dtype": dtype, "view": view})
