@@ -44,8 +44,8 @@ PROMOTIONS = [
     (DETOKENIZER, "self.previous = token", "pass", "drops the space"),
     (DETOKENIZER, "newest_first, 3", "newest_first, 2", "prompt that ends inside"),
     (DETOKENIZER, "newest_first, 3", "newest_first, None", "A few tokens are enough"),
-    (DETOKENIZER, " if tokenizer.has_text(x, skip_special_tokens)", "", "token ends the prompt"),
-    (DETOKENIZER, "self._decode(token)[0]", "self.push(token)", "after `peek`"),
+    (DETOKENIZER, " if tokenizer.has_text(x, skip_special_tokens)", "", "start of a text"),
+    (DETOKENIZER, "self._decode(token)[0]", "self.push(token)", "After `peek`"),
 ]
 
 ALSO_RIGHT = [

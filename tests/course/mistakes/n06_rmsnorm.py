@@ -58,7 +58,7 @@ PROMOTIONS = [
         "kernels/rmsnorm.cu",
         "float squares = 0.0f;",
         "if (threadIdx.x >= chunks) return; float squares = 0.0f;",
-        "shuffle",
+        "divergent barrier",
     ),
     ("kernels/reduce.cuh", "__shfl_xor_sync", "__shfl_down_sync", "warp_sum called by"),
     ("kernels/reduce.cuh", "value;\n    __syncthreads();", "value;", "a race"),

@@ -179,7 +179,7 @@ def _check_detokenizer(tokenizer: Tokenizer) -> None:
 def _check_spaces(tokenizer: Tokenizer) -> None:
     say = [START, *b"Say:"]
     _stream(tokenizer, say, [*b" a b"], [" ", "a", " ", "b", ""], "words")
-    _stream(tokenizer, [START], [*b" a"], ["", "a", ""], "the start of a text")
+    _stream(tokenizer, [START], [*b" a b"], ["", "a", " ", "b", ""], "the start of a text")
     _stream(tokenizer, say, [9999, *b" a"], ["", " ", "a", ""], "an id that is no token")
     _stream(
         tokenizer,

@@ -50,9 +50,10 @@ template <class To, class From> To to_integer(From x, Mode mode) {
     EMU_MODES(EMU_ROUNDED, prefix##div, T, (T a, T b), a / b, a, b)                               \
     EMU_MODES(EMU_ROUNDED, prefix##rcp, T, (T a), 1 / a, a)                                       \
     EMU_MODES(EMU_ROUNDED, prefix##sqrt, T, (T a), sqrt(a), a)
+// Rounding down, clang's own conversion of an unsigned 0 gives -0.0.
 #define EMU_CONVERSIONS(Integer, name, Real)                                                      \
     EMU_MODES(EMU_TO_INTEGER, __##Real##2##name, Real, Integer)                                   \
-    EMU_MODES(EMU_ROUNDED, __##name##2##Real, Real, (Integer a), a, a)
+    EMU_MODES(EMU_ROUNDED, __##name##2##Real, Real, (Integer a), a ? Real(emu::opaque(a)) : 0, a)
 #define EMU_ALL_CONVERSIONS(Real)                                                                 \
     EMU_CONVERSIONS(int, int, Real) EMU_CONVERSIONS(unsigned, uint, Real)                         \
     EMU_CONVERSIONS(long long, ll, Real) EMU_CONVERSIONS(unsigned long long, ull, Real)
