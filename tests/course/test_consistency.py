@@ -6,6 +6,7 @@ import re
 import nbformat
 import pytest
 
+from tests.course.record import WIDGET
 from tests.driving import ROOT
 from tinyvllm.course import generation, measuring, originals, sync
 from tinyvllm.course.layout import notebooks_in, read_notebook
@@ -65,6 +66,7 @@ def test_committed_outputs_are_whole_and_clean(file):
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
     outputs = [output for cell in cells for output in cell["outputs"]]
     assert not [each for each in outputs if "ename" in each or each.get("name") == "stderr"]
+    assert not [each for each in outputs if WIDGET in each.get("data", {})]
     cards = {entry["device"] for entry in json.loads(measuring.RECORD.read_text()).values()}
     assert len(cards) == 1, "Lessons compare each other's timings, so record them all on one card"
     assert set(re.findall(r"tinyvllm: running on ([\w ]+)", json.dumps(outputs))) <= cards
