@@ -113,6 +113,17 @@ FAULTS = {
         4,
         "index 8",
     ),
+    **{
+        f"just past a local array: {name}": (body, "out-of-bounds", thread, 4, "that has 4")
+        for name, (body, thread) in {
+            "storing a bf16": ("bf16 a[4];\nfor (int i = 0; i <= 4; ++i) a[i] = x[t];", 0),
+            "reading a bf16": ("bf16 a[4] = {};\nx[t] = 2 * a[t];", 4),
+            "storing a vector": ("float2 b, a[4];\na[4] = make_float2(1, 2);", 0),
+            "copying a vector": ("float4 a[2][4] = {};\nfloat4 b = a[0][t]; x[t] = b.x;", 4),
+            "a member": ("struct { bf16 at[4]; } v[2] = {}, *p = v;\nx[t] = p[0].at[t];", 4),
+            "a reference": ("float a[4]; auto set = [](float& y) { y = 1; };\nset(a[t]);", 4),
+        }.items()
+    },
     "past a row": ("__shared__ float s[64][2];\ns[0][t] = 1;", "out-of-bounds", 2, 4, "index 2"),
     "past a constant array": ("x[t] = table[t];", "out-of-bounds", 16, 3, "16 elements"),
     "a struct from a call": (
@@ -224,6 +235,19 @@ def test_a_fault_inside_a_device_function_names_the_call_too():
                 lambda t: 64 - t,
             )
             for fields in ["float a; char b;", "char b; double a;", "int a; long b; short c;"]
+        ),
+        (
+            "bf16 a[4];\nfor (bf16* p = a; p != &a[4]; ++p) *p = t;\nfloat y[5] = {};\n"
+            "{ int n, a[4] = {1, 2, 3, 0}; n = a[a[2] - 1]; y[4] = n; }\n"
+            "{ float* a = y; y[0] = fabsf(a[4]); }\nint i = 0; y[0] += a[i++]; x[t] = y[0] + i;",
+            lambda t: t + 4,
+        ),
+        (
+            "constexpr int2 a[2] = {{1, 2}, {3, 4}}; constexpr int2 b = a[2 - 1];\n"
+            "#define MORE(a, b) (a > b ? a : b)\n"
+            "__shared__ char s[sizeof(a[0 + 1])], u[MORE(2, 3)];\n"
+            "x[t] = b.y + sizeof s + sizeof u;",
+            lambda t: 15,
         ),
         ("x[t] = __popc(__ballot_sync(~0u, t < 40));", lambda t: 32 if t < 32 else 8),
     ],

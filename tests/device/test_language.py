@@ -187,6 +187,8 @@ def test_with_nvidias_header_bf16_is_nvidias_type():
         ("table[n] = 1;", "can only read __constant__"),
         ("table[0] += 1;", "can only read __constant__"),
         ("float a[n]; a[0] = 1; *x = a[0];", "size must be known"),
+        ("float a[31 / 32]; *x = a[n];", "at least one element|greater than zero"),
+        ("__shared__ float a[0]; *x = a[n];", "at least one element|greater than zero"),
         ("*x = __half2float(__float2half(*x));", "needs #include <cuda_fp16.h>"),
         ("__nv_bfloat16 y;", "needs #include <cuda_bf16.h>"),
         ("namespace cg = cooperative_groups;", "needs #include <cooperative_groups.h>"),

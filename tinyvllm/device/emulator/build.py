@@ -37,6 +37,7 @@ _COMMON += ["-fvisibility=hidden"]
 # The fortified longjmp refuses to leave a fiber's stack.
 RUNTIME_FLAGS = [*_COMMON, "-O2", "-U_FORTIFY_SOURCE", "-pthread"]
 _SUSPECT = re.compile(r"^(.*?):(\d+):\d+: warning: (?:variable )?'(.*?)' .*uninitialized", re.M)
+_EMPTY_ARRAY = re.compile(r"^(.*): warning: .*zero.size array", re.M)
 _STRUCT = re.compile(r":  (template\s*<.*>\s*)?(struct|class|union)\b")
 _ASKS_FOR_LANES = re.compile(r"\b(__activemask|coalesced_threads)\b")
 _STORE_TO_CONST = re.compile("read-only|const-qualified|not assignable")
@@ -72,6 +73,7 @@ def kernel_flags(mode: Mode, asks_for_lanes: bool) -> list[str]:
     flags = [*_COMMON, "-nostdinc", "-g1", "-fno-math-errno", "-fwrapv", "-ffp-contract=off"]
     flags += ["-fno-threadsafe-statics", "-Werror=return-type", "-Werror=vla"]
     flags += ["-Werror=deprecated-declarations"]  # shim.h marks __host__ functions so.
+    flags += ["-Wzero-length-array" if compiler.is_clang else "-Wpedantic"]
     if mode is Mode.FAST:
         # clang++ drops the condition under which a variable gets its only value.
         flags += ["-ftrivial-auto-var-init=pattern"] * compiler.is_clang
@@ -107,7 +109,7 @@ class Library:
     def __init__(self, module: "Module", mode: Mode) -> None:
         self.source, self._mode = module.source, mode
         wanted = describing.entries(self.source, module.entries, with_shared=True)
-        self._text = to_cpp(self.source, wanted)
+        self._text = to_cpp(self.source, wanted, checked=mode is not Mode.FAST)
         self._flags = kernel_flags(mode, bool(_ASKS_FOR_LANES.search(self._text)))
         load_runtime()
         # The rewrite of the assembly shapes the result as much as the flags do.
@@ -144,6 +146,8 @@ class Library:
         (folder / "kernel.cpp").write_text(self._text, encoding="utf-8")
         if (compiled := compiler.run([*flags, "-S"], folder)).returncode:
             raise explain(self.source, compiled.stderr)
+        if empty := _EMPTY_ARRAY.search(compiled.stderr):  # The host allows it, and NVRTC does not.
+            raise explain(self.source, f"{empty[1]}: error: An array needs at least one element")
         if any(each.kind == "constant" for each in self.source.declarations):
             self._refuse_stores_to_constants(flags, folder)
         listing, is_checked = folder / "kernel.s", self._mode is not Mode.FAST

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tinyvllm.device.declarations import blank_comments
 from tinyvllm.device.describing import Edit, Entry, questions
+from tinyvllm.device.emulator import subscripts
 from tinyvllm.device.errors import CompileError
 from tinyvllm.device.source import Source
 
@@ -25,17 +26,19 @@ _SHARED = re.compile(
 )
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+\w+(\([^)]*\))?(?:.*\\\n)*.*", re.MULTILINE)
 _HOST = re.compile(r"((?:\b__device__[\w\s]*)?)\b__host__\b([\w\s]*)")
-_DECLARED_NAME = re.compile(r"(\w+)(?=\s*(?:\[[^\]]*\]\s*)*(?:,|$))")
+_ENCLOSED = re.compile(r"\{.*\}|<[^\[\]]*>|\[(?:[^\[\]]|\[[^\]]*\])*\]")
+_DECLARED_NAME = re.compile(r"(\w+)(?=\s*(?:,|$))")
 
 
-def to_cpp(source: Source, wanted: Sequence[Entry]) -> str:
+def to_cpp(source: Source, wanted: Sequence[Entry], checked: bool) -> str:
     """The source with an emu_export_i for each entry. No line moves."""
     code = " " * source.start + blank_comments(source.text[source.start :])
     head = ["shim.h", *(name for name, use in _SELDOM_NEEDED.items() if re.search(use, code))]
-    lines = [f'#include "{name}"' for name in head]
+    checks = list(subscripts.checks(code)) if checked else []
+    lines = [f'#include "{name}"' for name in head + ["subscripts.h"] * bool(checks)]
     # A source with PTX uses this macro to keep the PTX from the emulator.
     lines += [] if re.search(r"\b(__)?asm(__)?\b|\bemu_", code) else ["#define __CUDA_ARCH__ 900"]
-    lines.append(questions(source, wanted, _edits(source, code)))
+    lines.append(questions(source, wanted, _edits(source, code) + checks))
     for index in range(len(wanted)):
         address = f"TINYVLLM_ADDRESS_{index}"
         lines.append(
@@ -91,8 +94,7 @@ def _shared_declaration(
     if at_file_scope and not dynamic:  # A plain variable, which the runtime is told about.
         return " ".join(match[0].replace("__shared__", "__align__(128)").split())
 
-    without_templates = re.sub(r"\{.*\}|<[^\[\]]*>", lambda found: " " * len(found[0]), rest)
-    names = list(_DECLARED_NAME.finditer(without_templates))
+    names = list(_DECLARED_NAME.finditer(_ENCLOSED.sub(lambda found: " " * len(found[0]), rest)))
     references = []
     for found in reversed(names):
         name, is_pasted = found[1], found[1] in macro_parameters
