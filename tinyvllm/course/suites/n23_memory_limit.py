@@ -66,6 +66,12 @@ def _products(inputs: Inputs) -> None:
                 "The numbers are right, but some blocks read weights and store nothing.",
             )
 
+    with case(f"project_logits, with {inputs.description} and 2 outputs"):
+        matvec.project_logits(
+            logits := poisoned((tokens, 2), np.float32), on_x, on_norm, on_w[:2], EPS
+        )
+        compare(logits, normed[:, :2], relative=1e-4, absolute=1e-4)
+
     with case(f"project_gate, with {inputs.description} and 5 outputs"):
         gated, gate, up = poisoned((tokens, 5)), normed[:, :5], normed[:, 5:10]
         run(partial(matvec.project_gate, gated, on_x, on_norm, on_w[:10], EPS))
