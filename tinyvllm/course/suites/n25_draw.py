@@ -117,6 +117,9 @@ def _long_rows(vocab: int, kinds: int) -> list[Row]:
     flat = _spiked(0 * logits, slice(-1024 * 3 - 1, None, 1024), [1, 2, 3, 4])
     rows += [Row("the highest logits 1,024 apart", crowded, 9, 3)] * 2
     rows += [Row("more ties than the short list holds", flat, 9, 2)] * 2
+    for best in (15 * 1024, 16 * 1024):  # Either side of where a thread's first 16 loads end.
+        three = _spiked(logits - 50, [0, 1, best], [0, 0.1, 0.2])
+        rows += [Row(f"three likely tokens, of which {best} is the best", three, 2, 0, 0.3)] * 5
     return [*rows, Row("random logits", logits, 4, 40, 0.5), Row("random logits", logits, 9, 1500)]
 
 

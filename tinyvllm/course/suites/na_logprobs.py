@@ -164,7 +164,7 @@ def _check_prompts(tokenizer: Tokenizer) -> None:
 
 def _check_spelling() -> None:
     tokenizer, model = space_dropping_tokenizer(), Llama(Checkpoint(talking_model()))
-    prompt = [*" aé c  d a".encode()]
+    prompt = [*" éb c  d a".encode()]
     request = Request("", prompt, len(prompt), 99, SamplingParams(prompt_logprobs=0), 0)
     request.prompt_logprobs, request.logprobs = [None], []
     request.detokenizer = Detokenizer(tokenizer, prompt)
@@ -176,7 +176,7 @@ def _check_spelling() -> None:
         found = [
             x.decoded_token for each in request.prompt_logprobs[1:] for x in (each or {}).values()
         ]
-        wanted = ["a", "", *"é c  d a"]  # The first byte of é is no text yet.
+        wanted = ["", *"éb c  d a"]  # The first byte of é is no text yet.
         same(found, wanted, "after the first, the list of the prompt's decoded_tokens")
         scoring.score_answers(to_device(np.zeros((1, VOCAB)), np.float32), [request], [ord(" ")])
         same(request.logprobs[0][ord(" ")].decoded_token, " ", "an answer's first decoded_token")
