@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from tests.small_card.__main__ import CONTEXT_BYTES, run
-from tests.small_card.simulation import SimulatedCard
+from tests.small_card.simulation import SimulatedCard, as_the_device
 from tinyvllm.course.experiments import cards, measuring, traffic
 from tinyvllm.course.layout import CourseError, root
-from tinyvllm.device import DeviceError, Module, Source, current, empty, select
+from tinyvllm.device import DeviceError, Module, Source, current, empty
 from tinyvllm.device.cuda.backend import CudaDevice
 
 RECORDED = "21 prefixes"
@@ -19,19 +19,10 @@ RECORDED = "21 prefixes"
 
 @pytest.fixture
 def card(monkeypatch):
-    """An sm_75 with 3 GB, which passes for a GPU. The process gets its own device back after."""
-    made, real = SimulatedCard(75, 3e9), current()
+    current()
     monkeypatch.setenv("TINYVLLM_DEVICE", "cuda")
-
-    def choose(device):
-        current.cache_clear()
-        with mock.patch.object(select, "open_device", lambda: device):
-            current()
-
-    choose(made)
-    with made.timing():
+    with as_the_device(SimulatedCard(75, 3e9)) as made:
         yield made
-    choose(real)
 
 
 def test_an_experiment_that_fits_is_measured(card):
@@ -91,7 +82,9 @@ def test_the_timed_model_keeps_its_shape_in_less_memory(card):
 
 
 @pytest.mark.slow
-def test_the_simulated_card_refuses_what_an_sm_75_would(card):
+@pytest.mark.parametrize("sm", [75, 90])
+def test_the_simulated_card_refuses_what_a_real_one_would(card, sm):
+    card.sm = sm
     text = """__global__ void f(float* x) {
         __shared__ float tile[8192];
         float sums[100];
@@ -101,7 +94,7 @@ def test_the_simulated_card_refuses_what_an_sm_75_would(card):
         for (int i = 0; i < 100; ++i) tile[i + threadIdx.x] = x[i] = sums[i];
     }"""
     kernel, x = Module(Source.assemble({"f.cu": text})).f, empty(100, "float32")
-    kernel[1, 256, 32 << 10](x)
+    kernel[1, 256, 31 << 10](x)
     with pytest.raises(DeviceError, match="registers"):
         kernel[1, 1024](x)
     with pytest.raises(DeviceError, match="shared memory"):

@@ -5,6 +5,7 @@ import gc
 import io
 import math
 import os
+import re
 import struct
 import weakref
 from unittest import mock
@@ -49,10 +50,10 @@ class SimulatedCard(Emulator):
 
     def launch(self, kernel, geometry, arguments):
         module = kernel.module
-        if "resources" not in module.binaries:
+        if (key := f"resources on sm_{self.sm}") not in module.binaries:
             cubin, symbols = nvrtc.compile_cubin(module.source, module.entries, self.sm)
-            module.binaries["resources"] = resources(cubin.read_bytes(), symbols)
-        registers, shared = module.binaries["resources"][kernel.name]
+            module.binaries[key] = resources(cubin.read_bytes(), symbols)
+        registers, shared = module.binaries[key][kernel.name]
         warps = 4 * math.ceil(math.prod(geometry.block) / 128)  # Each quarter of an SM has its own.
         if warps * 32 * 8 * math.ceil(registers / 8) > REGISTERS:
             raise DeviceError(f"{kernel.name} has {registers} registers, too many for {geometry}")
@@ -75,6 +76,24 @@ class SimulatedCard(Emulator):
         return f"its arrays took at most {self.peak / 1e9:.2f} GB"
 
 
+@contextlib.contextmanager
+def as_the_device(card):
+    """The card passes for this process's GPU. The process gets its own device back after."""
+
+    def choose(device):
+        current.cache_clear()
+        with mock.patch.object(select, "open_device", lambda: device):
+            current()
+
+    real = current()
+    choose(card)
+    try:
+        with card.timing():
+            yield card
+    finally:
+        choose(real)
+
+
 def resources(cubin, symbols):
     """Each kernel's registers for a thread and static shared bytes, from the ELF's sections."""
     (start,), (size, count, names) = (
@@ -84,8 +103,12 @@ def resources(cubin, symbols):
     rows = [struct.unpack_from("<2I4Q2I", cubin, start + n * size) for n in range(count)]
     strings = cubin[rows[names][4] :]
     sections = {strings[row[0] : strings.index(0, row[0])].decode(): row for row in rows}
+    at, length = sections[".nv.info"][4:6]
+    # Its records of a register count begin with these bytes, and go on with a symbol's number.
+    counts = re.findall(rb"(?s)\x04\x2f\x08\x00(.{8})", cubin[at : at + length])
+    registers = dict(struct.unpack("<2I", each) for each in counts)
     return {
-        name: (text[7] >> 24, sections.get(f".nv.shared.{symbol}", [0] * 6)[5])
+        name: (registers[text[7] & 0xFFFFFF], sections.get(f".nv.shared.{symbol}", [0] * 6)[5])
         for name, symbol in symbols.items()
         if (text := sections.get(f".text.{symbol}"))
     }

@@ -4,7 +4,8 @@
 #include "row_pair.cuh"
 
 // residual += x @ weight.T
-__global__ void project_add(bf16* residual, const bf16x8* x, const bf16x8* weight, int outputs) {
+__global__ void __launch_bounds__(512)
+project_add(bf16* residual, const bf16x8* x, const bf16x8* weight, int outputs) {
     let_next_start();
     int row = 2 * (blockIdx.x * blockDim.y + threadIdx.y), token = threadIdx.x;
     RowPair<false> rows;
@@ -20,8 +21,9 @@ __global__ void project_add(bf16* residual, const bf16x8* x, const bf16x8* weigh
 }
 
 // out = silu(gate) * up, where gate and up are the halves of rmsnorm(x) @ weight.T
-__global__ void project_gate(bf16* out, const bf16x8* x, const bf16x8* norm, const bf16x8* weight,
-                             int outputs, float eps) {
+__global__ void __launch_bounds__(512)
+project_gate(bf16* out, const bf16x8* x, const bf16x8* norm, const bf16x8* weight,
+             int outputs, float eps) {
     let_next_start();
     int wanted = blockIdx.x * blockDim.y + threadIdx.y, row = min(wanted, outputs - 1);
     RowPair<true> rows;
@@ -33,8 +35,9 @@ __global__ void project_gate(bf16* out, const bf16x8* x, const bf16x8* norm, con
 }
 
 // out = rmsnorm(x) @ weight.T
-__global__ void project_logits(float* out, const bf16x8* x, const bf16x8* norm,
-                               const bf16x8* weight, int outputs, float eps) {
+__global__ void __launch_bounds__(512)
+project_logits(float* out, const bf16x8* x, const bf16x8* norm,
+               const bf16x8* weight, int outputs, float eps) {
     let_next_start();
     int row = 2 * (blockIdx.x * blockDim.y + threadIdx.y), token = threadIdx.x;
     RowPair<true> rows;

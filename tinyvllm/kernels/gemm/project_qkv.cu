@@ -4,10 +4,11 @@
 #include "paging.cuh"
 #include "row_pair.cuh"
 
-__global__ void project_qkv(bf16x8* qkv, bf16x8* keys, bf16x8* values, const bf16x8* x,
-                            const bf16x8* norm, const bf16x8* weight, const float* frequencies,
-                            const int* positions, const int* table_starts, const int* tables,
-                            float eps) {
+__global__ void __launch_bounds__(512)
+project_qkv(bf16x8* qkv, bf16x8* keys, bf16x8* values, const bf16x8* x,
+            const bf16x8* norm, const bf16x8* weight, const float* frequencies,
+            const int* positions, const int* table_starts, const int* tables,
+            float eps) {
     let_next_start();
     constexpr int PAIRS = HEAD_DIM / 2;
     int group = blockIdx.x * blockDim.y + threadIdx.y, head = group / PAIRS, pair = group % PAIRS;
