@@ -68,6 +68,7 @@ class SimulatedCard(Emulator):
             self,
             name="cuda",
             gemm=lambda call: None,
+            fp8_gemm=lambda call: None,
             upload=lambda destination, source: None,
             download=lambda array: np.zeros(array.shape, array.dtype),
         )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tinyvllm.device.arrays import Array, HostArray, Shape, bf16, expect, expect_contiguous
-from tinyvllm.device.base import Gemm
+from tinyvllm.device.base import Fp8Gemm, Gemm
 from tinyvllm.device.checking import checked, is_on, traced
 from tinyvllm.device.emulator import earlier
 from tinyvllm.device.errors import CompileError, DeviceError, KernelError
@@ -33,6 +33,7 @@ __all__ = [
     "current",
     "empty",
     "expect",
+    "fp8_gemm",
     "gemm",
     "hold_launches",
     "precompile",
@@ -163,11 +164,32 @@ def gemm(
     _multiply(Gemm(transpose_a, transpose_b, m, n, k, a, lda, b, ldb, c, ldc))
 
 
-def _multiply(call: Gemm) -> None:
+def fp8_gemm(out: Array, x: Array, x_scales: Array, weight: Array, weight_scales: Array) -> None:
+    """`cublasLtMatmul`: out = (x * x_scales) @ (weight * weight_scales).T. Bytes hold E4M3."""
+    if not current().has_fp8_gemm:
+        raise DeviceError(
+            "FP8 GEMMs with a scale for each row need sm_90, and cuBLAS 12.9 or later"
+        )
+    tokens, inputs = expect("x", x, np.uint8, (None, None))
+    outputs, _ = expect("weight", weight, np.uint8, (None, inputs))
+    expect("x_scales", x_scales, np.float32, (tokens, 1))
+    expect("weight_scales", weight_scales, np.float32, (outputs, 1))
+    expect("out", out, bf16, (tokens, outputs))
+    if inputs % 16 or outputs % 16:
+        raise ValueError(f"An FP8 GEMM's weight must be in multiples of 16, not {weight.shape}")
+    if tokens:
+        _multiply(Fp8Gemm(out, x, x_scales, weight, weight_scales))
+
+
+def _multiply(call: Gemm | Fp8Gemm) -> None:
     if (launches := held.get()) is not None:
         launches.append(Launch(None, lambda: _multiply(call)))
         return
-    current().gemm(call)
+    if isinstance(call, Gemm):
+        current().gemm(call)
+    else:
+        current().fp8_gemm(call)
     earlier.forget()
     if is_on():
-        earlier.remember_gemm(current().address(call.c), call.c.nbytes)
+        out = call.c if isinstance(call, Gemm) else call.out
+        earlier.remember_gemm(current().address(out), out.nbytes)

@@ -41,6 +41,16 @@ class Gemm(NamedTuple):
     ldc: int
 
 
+class Fp8Gemm(NamedTuple):
+    """out = (x * x_scales) @ (weight * weight_scales).T. Each row of either has one scale."""
+
+    out: Array
+    x: Array
+    x_scales: Array
+    weight: Array
+    weight_scales: Array
+
+
 class Device(ABC):
     name: str  # "cuda" or "cpu"
     description: str
@@ -94,6 +104,13 @@ class Device(ABC):
 
     @abstractmethod
     def gemm(self, call: Gemm) -> None: ...
+
+    @property
+    @abstractmethod
+    def has_fp8_gemm(self) -> bool: ...
+
+    @abstractmethod
+    def fp8_gemm(self, call: Fp8Gemm) -> None: ...
 
     @abstractmethod
     def capture(self, work: Callable[[], object]) -> Callable[[], None]:

@@ -26,6 +26,7 @@ class Compilable(Protocol):
 
 class Launchable(Protocol):
     name: str
+    is_pdl: bool
 
     @property
     def module(self) -> Compilable: ...

@@ -31,7 +31,7 @@ class Kernel:
     """
 
     def __init__(self, module: "Module", name: str, pdl: bool = False) -> None:
-        self.module, self.name, self._pdl = module, name, pdl
+        self.module, self.name, self.is_pdl = module, name, pdl
 
     @functools.cached_property
     def pdl(self) -> "Kernel":
@@ -65,7 +65,7 @@ class Kernel:
         shared_bytes = operator.index(configuration[2]) if len(configuration) == 3 else 0
         if not 0 <= shared_bytes <= (most := current().max_shared_bytes):
             raise ValueError(f"A block has 0 to {most:,} shared bytes, not {shared_bytes:,}")
-        return functools.partial(self._launch, Geometry(grid, block, shared_bytes, self._pdl))
+        return functools.partial(self._launch, Geometry(grid, block, shared_bytes, self.is_pdl))
 
     def _launch(self, geometry: Geometry, *values: Any) -> None:
         is_empty = 0 in geometry.grid  # An empty batch: CUDA would call it an error.
@@ -106,7 +106,7 @@ class Template(Kernel):
 
     def of(self, *arguments: Any) -> "Template":
         spelled = map(templates.spell, arguments)
-        return Template(self.module, self._declared, *self._given, *spelled, pdl=self._pdl)
+        return Template(self.module, self._declared, *self._given, *spelled, pdl=self.is_pdl)
 
     def __repr__(self) -> str:
         names = ", ".join(map(declared_name, self._declared.parameters))

@@ -20,6 +20,8 @@ from tinyvllm.engine.warm_up import warm_up
 from tinyvllm.kernels.sampling.draw import draw
 from tinyvllm.layers.activations import allocate_activations
 from tinyvllm.layers.fusion import fuse
+from tinyvllm.layers.pruning import RowPruning
+from tinyvllm.layers.skinny_fusion import fuse_skinny
 from tinyvllm.loading.checkpoint import Checkpoint
 from tinyvllm.loading.config import read_config
 from tinyvllm.loading.dummy import RandomCheckpoint
@@ -64,14 +66,18 @@ def build_runner(
     config, model = checkpoint.config, load_model(checkpoint)
     budget, requests = options.max_num_batched_tokens, max_requests(options)
     sampler = Sampler(requests, config.eos_token_ids)
+    has_mma = tuned and current().sm >= 80  # Before sm_80, tensor cores cannot multiply bf16.
     if tuned:
-        model.rewrites.append(fuse)
+        model.rewrites.append(fuse_skinny if has_mma else fuse)
         sampler.draw, sampler.greedy = draw, None  # It splits a greedy row too.
 
-    # Before sm_80, tensor cores cannot multiply bf16.
-    backend = TensorCoreBackend if tuned and current().sm >= 80 else PagedBackend
+    backend = TensorCoreBackend if has_mma else PagedBackend
     cache = KVCache(config, num_blocks, options.block_size)
     buffers = allocate_activations(config, budget, requests)
     forward_pass = ForwardPass(model, backend(cache), buffers, max_table)
     graphs = CudaGraphs(requests, min(GRAPH_TOKENS, budget) if tuned else 0)
-    return ModelRunner(forward_pass, sampler, None if options.enforce_eager else graphs)
+    runner = ModelRunner(forward_pass, sampler, None if options.enforce_eager else graphs)
+    if tuned:
+        runner.pruning = RowPruning(min_tokens=GRAPH_TOKENS + 1)  # It allocates: no graph can.
+        model.rewrites.insert(0, runner.pruning)
+    return runner

@@ -12,6 +12,7 @@ from tinyvllm.engine.cuda_graphs import CudaGraphs
 from tinyvllm.engine.forward_pass import ForwardPass
 from tinyvllm.engine.step import StepInput, StepOutput
 from tinyvllm.kernels.loader import load
+from tinyvllm.layers.pruning import RowPruning
 from tinyvllm.sampling.sampler import Sampler
 
 
@@ -20,8 +21,11 @@ class ModelRunner:
         self, forward_pass: ForwardPass, sampler: Sampler, graphs: CudaGraphs | None = None
     ) -> None:
         self.forward_pass, self.sampler, self.graphs = forward_pass, sampler, graphs
+        self.pruning: RowPruning | None = None
 
     def launch(self, step: StepInput) -> Callable[[], StepOutput]:
+        if self.pruning:
+            self.pruning.is_on = not step.prompts  # A prompt's logprobs need every row.
         logits = self.run(step.batch)
         if step.prompts or any(row.params.logprobs is not None for row in step.sampling):
             return self.sample_and_score(logits, step)

@@ -18,7 +18,7 @@ def compile_kernels(runner: ModelRunner, graphs: CudaGraphs) -> None:
     blanks, logits = graphs.blanks(), runner.forward_pass.buffers.logits
 
     def steps() -> None:
-        for batch in blanks[:3] + blanks[-3:]:  # The smallest and the largest have them all.
+        for batch in blanks[:16] + blanks[-3:]:  # The smallest and the largest have them all.
             runner.forward(batch)
         runner.sampler.sample(logits[:1], [SamplingRow("", SamplingParams(), 0, 0, 0, None)])
 

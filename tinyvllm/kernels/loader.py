@@ -35,9 +35,9 @@ def read(name: str) -> str:
 
 
 @functools.cache
-def load(name: str, **defines: int) -> Module:
-    """The kernels of a .cu file. Each keyword becomes a `#define`."""
-    source = Source.assemble({name: read(name)}, defines, read)
+def load(name: str, *headers: str, **defines: int) -> Module:
+    """The kernels of a .cu file, with any more headers after it. Each keyword is a `#define`."""
+    source = Source.assemble({each: read(each) for each in (name, *headers)}, defines, read)
     return _modules.setdefault(source.text, Module(source))
 
 

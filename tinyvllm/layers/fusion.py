@@ -61,25 +61,30 @@ RULES: dict[tuple[Launcher, ...], Callable[..., Op | None]] = {
 INPUT: dict[Launcher, int] = {linear: 1, rmsnorm: 1, silu_gate: 1, add: 1, rope: 0, kv_write: 2}
 
 
-def fuse(ops: list[Op]) -> list[Op]:
+def is_gemv(gemm: Op) -> bool:
+    return 0 < len(gemm.arguments[0]) <= matvec.MAX_TOKENS
+
+
+def fuse(ops: list[Op], may_fuse: Callable[[Op], bool] = is_gemv) -> list[Op]:
+    """A GEMM that `may_fuse` turns down is left to cuBLAS."""
     fused, start = list[Op](), 0
     while start < len(ops):
-        op, count = longest_match(ops, start)
+        op, count = longest_match(ops, start, may_fuse)
         fused.append(op)
         start += count
     return fused
 
 
-def longest_match(ops: list[Op], start: int) -> tuple[Op, int]:
+def longest_match(ops: list[Op], start: int, may_fuse: Callable[[Op], bool]) -> tuple[Op, int]:
     """The op that does the most of those from `start` on, and how many that is."""
     launchers = tuple([op.launcher for op in ops[start : start + 4]])
     for count in (4, 3, 2):
         if (rule := RULES.get(launchers[:count])) and len(launchers) >= count:
-            run, is_gemv = ops[start : start + count], linear in launchers[:count]
-            if is_gemv and not 0 < len(run[0].arguments[0]) <= matvec.MAX_TOKENS:
+            run, has_gemm = ops[start : start + count], linear in launchers[:count]
+            if has_gemm and not may_fuse(run[launchers.index(linear)]):
                 continue
             op = rule(*run) if is_chain(run) else None
-            if op and not (is_gemv and is_unsafe(op, run, ops[start + count :])):
+            if op and not (has_gemm and is_unsafe(op, run, ops[start + count :])):
                 return op, count
     return ops[start], 1
 

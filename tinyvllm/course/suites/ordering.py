@@ -24,6 +24,7 @@ __device__ void mark_fence() { __shared__ char fence_marks[1024]; mark(fence_mar
 """
 # The kernels' names for arrays that the kernel ahead may still be writing.
 BUSY = ["x", "residual", "delta", "qkv", "keys", "values", "done"]
+WEIGHTS = ["weight", "weights.field0"]
 
 
 def marking() -> contextlib.AbstractContextManager[None]:
@@ -43,7 +44,7 @@ def run_watching_waits(work: Callable[[], object], lets_next_start: bool = True)
         work()
     accesses = trace.accesses()
     for number, kernel in enumerate(kernels):
-        if kernel is not kernel.module.kernels[kernel.name]:
+        if kernel.is_pdl:
             own = accesses[accesses["launch"] == number]
             _require_wait(own, kernel.name)
             require(
@@ -59,9 +60,9 @@ def _require_wait(accesses: HostArray, kernel: str) -> None:
         f"{kernel} is launched with `.pdl`, and never calls wait_for_earlier_kernels. On an "
         "H100 it could run, and even finish, before the kernel ahead of it has.",
     )
-    is_gemv = kernel.startswith("project_")
+    is_gemv = kernel.startswith(("project_", "skinny_gemm"))
     for block in _blocks(accesses):
-        weights, waits = block["array"] == "weight", block["array"] == "wait_marks"
+        weights, waits = np.isin(block["array"], WEIGHTS), block["array"] == "wait_marks"
         require(
             not (weights.any() and is_gemv) or not _precedes(block, waits, weights).any(0).all(),
             f"{kernel} waits for earlier kernels before it loads any weight. Weights never change, "

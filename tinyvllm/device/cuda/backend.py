@@ -12,12 +12,13 @@ from numpy.typing import DTypeLike
 
 from tinyvllm.device import describing
 from tinyvllm.device.arrays import Array, HostArray, Shape
-from tinyvllm.device.base import Device, Gemm, Geometry
+from tinyvllm.device.base import Device, Fp8Gemm, Gemm, Geometry
 from tinyvllm.device.cache import private_copy
 from tinyvllm.device.compiled import Compilable, Launchable
 from tinyvllm.device.cuda import nvrtc, pdl
 from tinyvllm.device.cuda.arrays import device_array
 from tinyvllm.device.cuda.cublas import WORKSPACE_BYTES, Cublas
+from tinyvllm.device.cuda.cublas_lt import CublasLt
 from tinyvllm.device.cuda.libraries import INSTALL_ADVICE
 from tinyvllm.device.errors import DeviceError, too_many_threads
 from tinyvllm.device.program import Program
@@ -57,7 +58,7 @@ class CudaDevice(Device):
         self.max_kv_cache_bytes = card["totalGlobalMem"]
         self._shares_host_memory = bool(card["integrated"])
         nvrtc.version()  # Fail here if it is missing, and not at the first kernel.
-        self._cublas = Cublas(workspace)
+        self._cublas, self._cublas_lt = Cublas(workspace), CublasLt(workspace)
         self._capture_stream = cupy.cuda.Stream(non_blocking=True)
         self._has_pdl = self.sm >= 90 and pdl.is_supported()
         self._copies: deque[tuple[Any, HostArray]] = deque()  # Under way, each with its event.
@@ -175,6 +176,13 @@ class CudaDevice(Device):
 
     def gemm(self, call: Gemm) -> None:
         self._cublas.gemm(call, self._cupy.cuda.get_current_stream().ptr)
+
+    @property
+    def has_fp8_gemm(self) -> bool:
+        return self.sm == 90 and self._cublas_lt.scales_rows
+
+    def fp8_gemm(self, call: Fp8Gemm) -> None:
+        self._cublas_lt.fp8_gemm(call, self._cupy.cuda.get_current_stream().ptr)
 
     def capture(self, work: Callable[[], object]) -> Callable[[], None]:
         with self._capture_stream as stream:  # The default stream cannot be captured.

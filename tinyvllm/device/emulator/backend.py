@@ -9,7 +9,7 @@ import psutil
 from numpy.typing import DTypeLike
 
 from tinyvllm.device.arrays import Array, HostArray, Shape
-from tinyvllm.device.base import Device, Gemm, Geometry
+from tinyvllm.device.base import Device, Fp8Gemm, Gemm, Geometry
 from tinyvllm.device.compiled import Compilable, Launchable
 from tinyvllm.device.emulator import gemm, runtime
 from tinyvllm.device.emulator.build import Mode, library_for
@@ -58,6 +58,13 @@ class Emulator(Device):
 
     def gemm(self, call: Gemm) -> None:
         self._submit(functools.partial(gemm.gemm, call))
+
+    @property
+    def has_fp8_gemm(self) -> bool:
+        return self.sm == 90
+
+    def fp8_gemm(self, call: Fp8Gemm) -> None:
+        self._submit(functools.partial(gemm.fp8_gemm, call))
 
     def capture(self, work: Callable[[], object]) -> Callable[[], None]:
         graph = self._graph = []

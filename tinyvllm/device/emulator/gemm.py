@@ -1,12 +1,13 @@
-"""NumPy standing in for `cublasGemmEx`."""
+"""NumPy standing in for cuBLAS."""
 
 import ctypes
 
+import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tinyvllm.device.arrays import Array, HostArray
-from tinyvllm.device.base import Gemm
+from tinyvllm.device.base import Fp8Gemm, Gemm
 from tinyvllm.device.emulator.build import load_runtime
 
 _FEW_ROWS = 12  # Up to here, the native loop beats widening the weights for BLAS.
@@ -32,6 +33,17 @@ def gemm(call: Gemm) -> None:
                 slab = a[start : start + step].astype(np.float32)
                 np.matmul(x, slab.T, out=product[:, start : start + step])
         _rows(call.c, n, m, call.ldc)[...] = product
+
+
+def fp8_gemm(call: Fp8Gemm) -> None:
+    out, x, x_scales, weight, weight_scales = map(np.asarray, call)
+    values = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn).astype(np.float32)
+    x, step = values.take(x), max(64, _SLAB_ELEMENTS // x.shape[1])
+    with np.errstate(all="ignore"):
+        for start in range(0, len(weight), step):
+            rows = slice(start, start + step)
+            product = x @ values.take(weight[rows]).T
+            out[:, rows] = product * x_scales * weight_scales[rows].T
 
 
 def _rows(array: Array, rows: int, width: int, stride: int) -> HostArray:

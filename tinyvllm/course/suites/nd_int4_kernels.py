@@ -1,0 +1,75 @@
+"""Notebook Db: the kernels for 4-bit weights."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf16, require
+from tinyvllm.course.suites import on_each_device
+from tinyvllm.course.suites.n24_skinny import MakeWeights, judge_product
+from tinyvllm.device import HostArray, bf16, hold_launches, to_host
+from tinyvllm.kernels.gemm.skinny import Matrix
+from tinyvllm.kernels.gemm.unpacking import Scratch, dequantize
+from tinyvllm.kernels.ops import launch
+from tinyvllm.layers.int4_linear import Int4Linear
+from tinyvllm.loading.int4 import quantize_int4
+
+
+def uneven_weights(rows: int, width: int) -> HostArray:
+    """Every 32 neighbours have a size and a mean of their own, so a wrong scale shows."""
+    random = np.random.default_rng([rows, width])
+    sizes, means = random.uniform([[[0.2]], [[-1]]], 1, (2, rows, -(-width // 32))).repeat(32, 2)
+    return np.asarray(
+        (random.standard_normal((rows, width)) + means[:, :width]) * sizes[:, :width] / width**0.5
+    )
+
+
+def int4_weights(
+    group_size: int, symmetric: bool, rows: int, width: int
+) -> tuple[HostArray, Matrix]:
+    halves = np.split(uneven_weights(rows, width), [8] if rows > 8 else [])
+    parts = [quantize_int4(each, group_size, symmetric) for each in halves]
+    exact = np.concatenate([part.dequantize() for part in parts]).astype(bf16)
+    return exact.astype(np.float64), Int4Linear(parts, Scratch()).matrix
+
+
+@on_each_device
+def check_int4_kernels() -> None:
+    for group_size, symmetric, width in [(128, True, 256), (64, False, 192), (32, False, 160)]:
+        kind = "symmetric" if symmetric else "asymmetric"
+        with case(f"{kind} groups of {group_size}, in rows of {width}"):
+            make = partial(int4_weights, group_size, symmetric)
+            judge_unpacking(make, 40, width)
+            if group_size < 128:
+                judge_product(make, tokens=3, outputs=40, width=width)
+    judge_scratch(lambda w, scratch: Int4Linear([quantize_int4(w, 128, True)], scratch))
+
+
+def judge_unpacking(make: MakeWeights, rows: int, width: int) -> None:
+    w, matrix = make(rows, width)
+    dequantize(out := poisoned((rows, width)), matrix)
+    mistakes = {
+        "Neighbours have changed places.": w.reshape(rows, -1, 2)[..., ::-1].reshape(w.shape)
+    }
+    compare(out, w, "the dequantized weights", relative=0, absolute=0, mistakes=mistakes)
+    for tokens, dtype in [(2, bf16), (1, np.float32), (5, np.float32)]:
+        (x, on_x), out = random_bf16(tokens, width), poisoned((tokens, rows), dtype)
+        matrix.unfused(out, on_x, matrix)
+        compare(out, x @ w.T, f"{tokens} tokens, into {out.dtype}", absolute=1e-4)
+
+
+def judge_scratch(make_layer: Callable[[HostArray, Scratch], Any]) -> None:
+    """A small layer must still work after a larger one has replaced the scratch."""
+    scratch = Scratch()
+    layers = [make_layer(uneven_weights(rows, 256), scratch) for rows in (8, 40, 24)]
+    require(len(scratch.memory) == 2 * 40 * 256, "The scratch must just hold the largest matrix.")
+    for layer in layers:
+        rows = layer.matrix.shape[0]
+        dequantize(w := poisoned((rows, 256)), layer.matrix)
+        x, on_x = random_bf16(5, 256)
+        launch(layer.ops(out := poisoned((5, rows)), on_x))
+        compare(out, x @ to_host(w, np.float64).T, "layers that share a scratch", absolute=1e-4)
+    launches = hold_launches(lambda: launch(layer.ops(out[:1], on_x[:1])))
+    require(len(launches) == 1, "One token must not make the layer write its weights out in bf16.")

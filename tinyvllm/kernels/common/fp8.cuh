@@ -1,0 +1,28 @@
+// Between FP8's E4M3 and wider numbers, on any card.
+#include "pairs.cuh"
+
+// Bytes 0 and 1 of a word, or with `half`, bytes 2 and 3, as a bf16 pair. This is exact.
+__device__ uint32_t widen_fp8(uint32_t word, int half) {
+    uint32_t spread = __byte_perm(word, 0, half ? 0x3424 : 0x1404);  // Each at the top of 16 bits.
+    uint32_t moved = (spread & 0x80008000) | (spread >> 4 & 0x07f007f0);
+    return multiply_pairs(moved, 0x7b807b80);  // 2^120: the exponents' biases are 7 and 127.
+}
+
+__device__ uint32_t narrow_one(float x) {
+    float size = fminf(fabsf(x), 448.0f);
+    // Adding 2^20 times the leading bit pushes out, and so rounds, all but three of the others.
+    float shifter = fmaxf(__uint_as_float(__float_as_uint(size) & 0x7f800000), 0x1p-6f) * 0x1p20f;
+    float rounded = (size + shifter) - shifter;
+    return (__float_as_uint(x) >> 24 & 0x80) | __float_as_uint(rounded * 0x1p-120f) >> 20;
+}
+
+// Two bytes, each the nearest E4M3 number. Whatever is beyond 448 saturates.
+__device__ uint32_t narrow_fp8(float first, float second) {
+#if __CUDA_ARCH__ >= 890
+    uint16_t bytes;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(second), "f"(first));
+    return bytes;
+#else
+    return narrow_one(first) | narrow_one(second) << 8;
+#endif
+}

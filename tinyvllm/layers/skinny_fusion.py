@@ -1,0 +1,40 @@
+"""The fusion pass, with the skinny GEMM for more tokens and for every weight format."""
+
+from tinyvllm.device import bf16
+from tinyvllm.kernels.gemm import matvec, projections
+from tinyvllm.kernels.gemm.linear import linear
+from tinyvllm.kernels.gemm.skinny import Matrix, as_matrix
+from tinyvllm.kernels.ops import Op
+from tinyvllm.layers.fusion import Launcher, fuse, is_gemv
+
+SKINNY: dict[Launcher, Launcher] = {
+    matvec.project_add: projections.project_add,
+    matvec.project_gate: projections.project_gate,
+    matvec.project_logits: projections.project_logits,
+    matvec.project_qkv: projections.project_qkv,
+}
+
+
+def fuse_skinny(ops: list[Op]) -> list[Op]:
+    # The rules care what an op computes, and not how its weights are stored.
+    ops = [Op(linear, *op.arguments) if has_matrix(op) else op for op in ops]
+    return [choose_kernel(op) for op in fuse(ops, is_skinny)]
+
+
+def is_skinny(gemm: Op) -> bool:
+    out, _, weight = gemm.arguments
+    return 0 < len(out) <= as_matrix(weight).max_tokens
+
+
+def has_matrix(op: Op) -> bool:
+    return Matrix in map(type, op.arguments)
+
+
+def choose_kernel(op: Op) -> Op:
+    if op.launcher is linear:
+        out, _, weight = op.arguments
+        fits = is_skinny(op) and out.dtype == bf16
+        return Op(projections.project if fits else as_matrix(weight).unfused, *op.arguments)
+    if op.launcher in SKINNY and (has_matrix(op) or not is_gemv(op)):
+        return Op(SKINNY[op.launcher], *op.arguments)
+    return op
