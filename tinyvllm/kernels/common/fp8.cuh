@@ -3,8 +3,9 @@
 
 // Bytes 0 and 1 of a word, or with `half`, bytes 2 and 3, as a bf16 pair. This is exact.
 __device__ uint32_t widen_fp8(uint32_t word, int half) {
-    uint32_t spread = __byte_perm(word, 0, half ? 0x3424 : 0x1404);  // Each at the top of 16 bits.
-    uint32_t moved = (spread & 0x80008000) | (spread >> 4 & 0x07f007f0);
+    uint32_t spread = __byte_perm(word, 0, half ? 0x4342 : 0x4140);  // A byte in each half.
+    // The shift puts the exponent and the fraction in place. The sum carries the sign to the top.
+    uint32_t moved = ((spread << 4) + 0x78007800) & 0x87f087f0;
     return multiply_pairs(moved, 0x7b807b80);  // 2^120: the exponents' biases are 7 and 127.
 }
 

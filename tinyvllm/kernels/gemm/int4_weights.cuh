@@ -2,6 +2,16 @@
 // Scales and zero points are (rows / 8, groups, 8 rows). Rows are padded to whole steps of 128.
 #include "pairs.cuh"
 
+// The codes at bits 0 and 16 of a word, as the bf16 pair 128 + code.
+__device__ uint32_t plus_128(uint32_t word) {
+#ifdef __CUDA_ARCH__
+    asm("lop3.b32 %0, %0, 0x000f000f, 0x43004300, 0xea;" : "+r"(word));  // The line below, as one.
+    return word;
+#else
+    return (word & 0x000f000f) | 0x43004300;
+#endif
+}
+
 struct Int4Weights {
     const uint4* codes;
     const uint16_t* scales;  // bf16.
@@ -28,7 +38,7 @@ struct Int4Weights {
         uint32_t offset = piece.zeros[group] * 0x10001 + 0xc300c300;  // -(128 + zero).
         Packed weights;
         for (int pair = 0; pair < 4; ++pair) {
-            uint32_t biased = (piece.words.at[i] >> 4 * pair & 0x000f000f) | 0x43004300;  // 128 + code.
+            uint32_t biased = plus_128(piece.words.at[i] >> 4 * pair);
             weights.at[pair] = multiply_pairs(fma_pairs(biased, ONES, offset), scale);
         }
         return weights;
