@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf16, require
 from tinyvllm.course.suites import on_each_device
-from tinyvllm.course.suites.n24_skinny import MakeWeights, judge_product
+from tinyvllm.course.suites.n25_skinny import MakeWeights, judge_product
 from tinyvllm.device import HostArray, bf16, hold_launches, to_host
 from tinyvllm.kernels.gemm.skinny import Matrix
 from tinyvllm.kernels.gemm.unpacking import Scratch, dequantize

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf16, refuses, require
 from tinyvllm.course.suites import on_each_device
-from tinyvllm.course.suites.n24_skinny import judge_product
+from tinyvllm.course.suites.n25_skinny import judge_product
 from tinyvllm.course.suites.nd_int4_kernels import judge_scratch, judge_unpacking, uneven_weights
 from tinyvllm.course.suites.ordering import marking, run_watching_waits
 from tinyvllm.course.suites.probes import probe

@@ -1,4 +1,4 @@
-"""Notebook 24c: the skinny GEMM. The electives put their weight formats through it too."""
+"""Notebook 25c: the skinny GEMM. The electives put their weight formats through it too."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Notebook 24d: the skinny GEMM's launchers, and the two passes that put them in a model."""
+"""Notebook 25d: the skinny GEMM's launchers, and the two passes that put them in a model."""
 
 from array import array
 from functools import partial
@@ -10,7 +10,7 @@ from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf
 from tinyvllm.course.references import oracle
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.bookkeeping import request_with
-from tinyvllm.course.suites.n24_skinny import EPS, MakeWeights, bf16_weights, norm_weights
+from tinyvllm.course.suites.n25_skinny import EPS, MakeWeights, bf16_weights, norm_weights
 from tinyvllm.course.suites.rope_scene import RopeScene
 from tinyvllm.course.suites.tiny_model import tiny_model
 from tinyvllm.device import HostArray, empty, hold_launches, to_host
