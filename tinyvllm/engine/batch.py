@@ -4,6 +4,8 @@
 from array import array
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.kernels.attention.heads import QUERY_TILE
 
@@ -25,11 +27,12 @@ def flatten(chunks: list[Chunk]) -> "Batch[array[int]]":
     for chunk in chunks:
         request, start, end = chunk
         row, count = len(batch.ids), end - start
-        batch.ids.extend(request.tokens[start:end])
+        batch.ids.fromlist(request.tokens[start:end])
         if request.in_flight:  # Notebook 26c: the device will look this token up by itself.
             batch.ids.append(~request.row)
-        batch.positions.extend(range(start, end))
-        batch.table_starts.extend([len(batch.tables)] * count)
+        # The GPU waits for a long prompt's lists, so neither of these is made number by number.
+        batch.positions.frombytes(np.arange(start, end, dtype=np.int32).tobytes())
+        batch.table_starts.extend(array("i", [len(batch.tables)]) * count)
         batch.tables.extend(request.blocks)
         batch.output_rows.extend(range(row + count - chunk.num_logits, row + count))
         if count > 1 or batch.tile_starts:

@@ -19,7 +19,7 @@ class RowPruning:
     is_on: bool = False
 
     def __call__(self, ops: list[Op]) -> list[Op]:
-        pick = max(index for index, op in enumerate(ops) if op.launcher is embedding)
+        pick = next(n for n in reversed(range(len(ops))) if ops[n].launcher is embedding)
         last, residual, rows = ops[pick].arguments
         if not self.is_on or len(residual) < max(self.min_tokens, 2 * len(rows)):
             return ops

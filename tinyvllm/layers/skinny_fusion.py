@@ -3,7 +3,7 @@
 from tinyvllm.device import bf16
 from tinyvllm.kernels.gemm import matvec, projections
 from tinyvllm.kernels.gemm.linear import linear
-from tinyvllm.kernels.gemm.skinny import Matrix, as_matrix
+from tinyvllm.kernels.gemm.skinny import BF16_TOKENS, Matrix
 from tinyvllm.kernels.ops import Op
 from tinyvllm.layers.fusion import Launcher, fuse, is_gemv
 
@@ -23,7 +23,7 @@ def fuse_skinny(ops: list[Op]) -> list[Op]:
 
 def is_skinny(gemm: Op) -> bool:
     out, _, weight = gemm.arguments
-    return 0 < len(out) <= as_matrix(weight).max_tokens
+    return 0 < len(out) <= (weight.max_tokens if isinstance(weight, Matrix) else BF16_TOKENS)
 
 
 def has_matrix(op: Op) -> bool:
@@ -33,8 +33,9 @@ def has_matrix(op: Op) -> bool:
 def choose_kernel(op: Op) -> Op:
     if op.launcher is linear:
         out, _, weight = op.arguments
-        fits = is_skinny(op) and out.dtype == bf16
-        return Op(projections.project if fits else as_matrix(weight).unfused, *op.arguments)
+        if is_skinny(op) and out.dtype == bf16:
+            return Op(projections.project, *op.arguments)
+        return Op(weight.unfused, *op.arguments) if isinstance(weight, Matrix) else op
     if op.launcher in SKINNY and (has_matrix(op) or not is_gemv(op)):
         return Op(SKINNY[op.launcher], *op.arguments)
     return op

@@ -9,6 +9,8 @@ from tinyvllm.kernels.common.rows import chunks_in
 from tinyvllm.kernels.gemm.linear import linear
 from tinyvllm.kernels.loader import load
 
+BF16_TOKENS = 16
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -31,7 +33,7 @@ def as_matrix(weight: Array | Matrix) -> Matrix:
     if isinstance(weight, Matrix):
         return weight
     outputs, inputs = expect("weight", weight, bf16, (None, None))
-    return Matrix("Bf16", (outputs, inputs), (weight,), 16, 16, linear, {"LOADS": 2})
+    return Matrix("Bf16", (outputs, inputs), (weight,), 16, BF16_TOKENS, linear, {"LOADS": 2})
 
 
 def block_shape(matrix: Matrix, tokens: int) -> dict[str, int]:
