@@ -20,7 +20,7 @@ class Fp8Linear:
             raise ValueError(f"FP8 weights need a multiple of 16 inputs, not {inputs}")
         is_native = current().has_fp8_gemm and scales.shape[1] == 1 and outputs % 16 == 0
         unfused = functools.partial(fp8_linear, scratch) if is_native else scratch.linear
-        defines, max_tokens = {"SCALES": scales.shape[1], "LOADS": 1}, 32 if is_native else 128
+        defines, max_tokens = {"SCALES": scales.shape[1]}, 32 if is_native else 128
         self.matrix = Matrix("Fp8", shape, (values, scales), 8, max_tokens, unfused, defines)
         scratch.reserve(shape)
 

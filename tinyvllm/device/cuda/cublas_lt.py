@@ -23,7 +23,6 @@ _TRANSPOSE_A, _A_SCALES, _B_SCALES, _FAST_ACCUM, _A_SCALE_MODE, _B_SCALE_MODE = 
 _OUTER_VECTOR = 3  # A scale for each row of A, or for each column of B.
 _FIRST_WITH_VECTORS = 120900
 _ONE, _ZERO = ctypes.c_float(1), ctypes.c_float(0)
-FAST = 1
 
 
 class CublasLt:
@@ -57,7 +56,7 @@ class CublasLt:
             product = make("MatmulDesc", _COMPUTE_32F, _CUDA_R_32F)
             settings: dict[int, Any] = {
                 _TRANSPOSE_A: ctypes.c_int(1),
-                _FAST_ACCUM: ctypes.c_int8(FAST),
+                _FAST_ACCUM: ctypes.c_int8(1),  # Sums stay in the tensor cores: 9% off a layer.
                 _A_SCALE_MODE: ctypes.c_int(_OUTER_VECTOR),
                 _B_SCALE_MODE: ctypes.c_int(_OUTER_VECTOR),
                 _A_SCALES: _address(call.weight_scales),

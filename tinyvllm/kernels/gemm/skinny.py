@@ -33,19 +33,15 @@ def as_matrix(weight: Array | Matrix) -> Matrix:
     if isinstance(weight, Matrix):
         return weight
     outputs, inputs = expect("weight", weight, bf16, (None, None))
-    return Matrix("Bf16", (outputs, inputs), (weight,), 16, BF16_TOKENS, linear, {"LOADS": 2})
+    return Matrix("Bf16", (outputs, inputs), (weight,), 16, BF16_TOKENS, linear)
 
 
 def block_shape(matrix: Matrix, tokens: int) -> dict[str, int]:
-    token_tiles = min(4, math.ceil(tokens / 8))
-    tiles = 1 if token_tiles == 1 else 2
-    return {
-        "TILES": tiles,
-        "TOKEN_TILES": token_tiles,
-        "WARPS": 8,
-        "DEPTH": 4 // tiles,
-        "MIN_BLOCKS": 1,
-    }
+    rows, token_tiles = matrix.shape[0], min(4, math.ceil(tokens / 8))
+    tiles = 1 if rows < 4096 or (matrix.bits == 16 and token_tiles == 1) else 2
+    splits = 16 if rows <= 4096 else 8
+    shape = {"TOKEN_TILES": token_tiles, "TILES": tiles, "SPLITS": splits, "ROW_GROUPS": 1}
+    return shape | {"LOADS": 2 if token_tiles == 1 else 1}
 
 
 def skinny_gemm(
@@ -65,7 +61,9 @@ def skinny_gemm(
         expect("norm", norm, bf16, (width,))
     shape, pairs = block_shape(matrix, tokens), math.ceil(outputs / 2)
     headers = matrix.header, "qkv_epilogue.cuh" if sizes else "epilogues.cuh"
-    kernels = load("skinny_gemm.cu", *headers, WIDTH=width, **(matrix.defines | shape), **sizes)
+    kernels = load("skinny_gemm.cu", *headers, WIDTH=width, **matrix.defines, **shape, **sizes)
     kernel = kernels[f"skinny_gemm<{matrix.format}Weights, {epilogue}>"]
-    blocks = math.ceil(tokens / 8 / shape["TOKEN_TILES"]), math.ceil(pairs / 8 / shape["TILES"])
-    kernel.pdl[blocks, 32 * shape["WARPS"]](matrix.arrays, fields, x, norm, eps, tokens, pairs)
+    block_tokens, block_pairs = 8 * shape["TOKEN_TILES"], 8 * shape["TILES"] * shape["ROW_GROUPS"]
+    blocks = math.ceil(tokens / block_tokens), math.ceil(pairs / block_pairs)
+    threads = 32 * shape["SPLITS"], shape["ROW_GROUPS"]
+    kernel.pdl[blocks, threads](matrix.arrays, fields, x, norm, eps, tokens, pairs)

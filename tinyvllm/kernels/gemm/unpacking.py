@@ -32,7 +32,7 @@ class Scratch:
 
 
 def kernel_for(name: str, matrix: Matrix, *types: str) -> Kernel:
-    kernels = load("unpacking.cu", matrix.header, WIDTH=matrix.shape[1], **matrix.defines)
+    kernels = load("unpacking.cu", matrix.header, WIDTH=matrix.shape[1], LOADS=1, **matrix.defines)
     return kernels[f"{name}<{', '.join([f'{matrix.format}Weights', *types])}>"]
 
 
