@@ -74,14 +74,29 @@ def build_parser() -> argparse.ArgumentParser:
     for each in (download, doctor):
         each.add_argument("--model", help=_MODEL_HELP)
 
+    quantize = command("quantize", "quantize:quantize", "write a model with 4-bit or FP8 weights")
+    quantize.add_argument("model", metavar="MODEL", help="a folder or Hub id")
+    quantize.add_argument("out", metavar="OUT", help="a new or empty folder")
+    quantize.add_argument(
+        "-q", "--quantization", choices=["int4", "fp8"], default="int4", help="default: int4"
+    )
+    quantize.add_argument(
+        "--group-size", type=int, choices=[32, 64, 128], help="default: the largest that fits"
+    )
+    quantize.add_argument("--asymmetric", action="store_true", help="give each group a zero point")
+
     bench = command("bench", "bench:bench", "time the engine beside the card's limits")
     bench.add_argument(
         "workloads", nargs="*", metavar="WORKLOAD", help="default: the five standard ones"
     )
-    bench.add_argument(
+    timed = bench.add_mutually_exclusive_group()
+    timed.add_argument(
         "--model", help="a Hub id or folder; with only a config.json, random weights"
     )
-
+    timed.add_argument("--shape", choices=["1b", "8b"], help="a Llama's, with random weights (1b)")
+    bench.add_argument(
+        "--quantization", choices=["int4", "fp8"], help="of every layer; the head stays bf16"
+    )
     bench.add_argument(
         "--engines",
         nargs="+",
@@ -111,10 +126,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 _MODEL_HELP = "a folder or Hub id (default: $TINYVLLM_MODEL, or SmolLM2-135M-Instruct)"
+_QUANTIZATION_HELP = "fp8 quantizes at load; a model that is already quantized needs nothing"
 
 
 def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help=_MODEL_HELP)
+    parser.add_argument("-q", "--quantization", metavar="METHOD", help=_QUANTIZATION_HELP)
     parser.add_argument("--max-tokens", type=int, default=256, help="default: %(default)s")
     parser.add_argument("--temperature", type=float, default=0.0, help="default: 0, the likeliest")
     parser.add_argument("--top-k", type=int, default=0)
@@ -139,6 +156,7 @@ def _add_my_engine_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_server_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help=_MODEL_HELP)
+    parser.add_argument("-q", "--quantization", metavar="METHOD", help=_QUANTIZATION_HELP)
     parser.add_argument("--host", default="127.0.0.1", help="default: this machine only")
     parser.add_argument("--port", type=int, default=8000, help="0 takes any that is free")
     parser.add_argument("--api-key", help="require this bearer token (default: $TINYVLLM_API_KEY)")

@@ -5,7 +5,11 @@ from typing import Any
 
 from tinyvllm.validation import check_flag, check_integer, check_number, unwrap_numpy
 
-_CHOICES = {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors", "dummy")}
+FP8_AT_LOAD = ("fp8", "fp8_per_channel", "fp8_per_tensor", "fp8_per_block")
+_METHODS = ("compressed-tensors", "awq", "awq_marlin", "gptq", "gptq_marlin", "fbgemm_fp8")
+QUANTIZATIONS = (*FP8_AT_LOAD, *_METHODS)
+_CHOICES: dict[str, tuple[str | None, ...]] = {"quantization": (None, *QUANTIZATIONS)}
+_CHOICES |= {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors", "dummy")}
 _DEFAULT_WHEN_NONE = {"max_num_seqs", "max_num_batched_tokens", "block_size", "seed"}
 _DEFAULT_WHEN_NONE |= {"enable_prefix_caching", "enforce_eager"}
 
@@ -14,7 +18,6 @@ _DEFAULT_WHEN_NONE |= {"enable_prefix_caching", "enforce_eager"}
 _ALREADY_SO = {
     "tensor_parallel_size": (1,),
     "pipeline_parallel_size": (1,),
-    "quantization": (None,),
     "disable_log_stats": (True,),
     "trust_remote_code": (False, True),
     "my_engine": (False, None),  # Ours. `LLM` acts on True before the options are read.
@@ -25,6 +28,7 @@ _ALREADY_SO = {
 class EngineConfig:
     dtype: str = "auto"
     load_format: str = "auto"
+    quantization: str | None = None
     skip_tokenizer_init: bool = False
     max_model_len: int | None = None
     max_num_seqs: int = 256

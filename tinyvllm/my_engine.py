@@ -9,11 +9,14 @@ from types import ModuleType
 from typing import Any
 
 from tinyvllm.kernels import loader
+from tinyvllm.loading.hub import find_model
+from tinyvllm.loading.quantization_config import read_quantization
 from tinyvllm.swapping import module_name, swapped
 
 _PACKAGE = Path(__file__).resolve().parent
 _LOADER, _LINEAR = "kernels/loader.py", "kernels/gemm/linear.py"
 _TENSOR_GEMM = "stages/kernels/tensor_gemm.py"
+_FOR_QUANTIZATION = {"models/llama.py": "quantized_linear", "engine/assembly.py": "open_checkpoint"}
 
 Files = Mapping[str, Path]  # The learner's, by the path in the package that each stands in for.
 
@@ -40,6 +43,7 @@ def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options:
             f"There is no part of yours in {my_folder()} yet. Pass a build in exercises/ to add "
             "one; `tinyvllm check` lists them."
         )
+    _check_quantization(model, files, options)
     options["tuned"] = options.get("tuned") or False  # Part IV's kernels bypass the plain ones.
     python = {path: _PACKAGE / path for path in (_LOADER, _LINEAR)}  # Both are changed below.
     python |= {path: file for path, file in files.items() if file.suffix == ".py"}
@@ -49,6 +53,20 @@ def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options:
         if options["tuned"] and _TENSOR_GEMM in files:
             vars(_import(_LINEAR))["linear"] = _import(_TENSOR_GEMM).tensor_gemm
         return _import("llm.py").LLM(model, **options)
+
+
+def _check_quantization(
+    model: str | os.PathLike[str], files: Files, options: Mapping[str, Any]
+) -> None:
+    """A build is right without these calls, but then its weights would not stay quantized."""
+    for path, needed in _FOR_QUANTIZATION.items():
+        if path not in files or f"{needed}(" in _read(files[path]):
+            continue
+        if options.get("quantization") or read_quantization(find_model(model, weights=False)):
+            raise ValueError(
+                f"Your {path} loads only bf16 weights, since it does not call `{needed}`. Add that "
+                "call to your build as ours has it, or run a model that is not quantized."
+            )
 
 
 def _import(path: str) -> ModuleType:

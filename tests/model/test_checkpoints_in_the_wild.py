@@ -61,7 +61,10 @@ def test_a_head_that_was_trained_apart_is_used(tiny_folder, tmp_path, capsys):
     ("change", "words"),
     [
         (lambda t: {f"_orig_mod.{name}": each for name, each in t.items()}, "unwrap the model"),
-        (lambda t: {name: each.astype(np.int8) for name, each in t.items()}, "I8.*unquantized"),
+        (
+            lambda t: {name: each.astype(np.int8) for name, each in t.items()},
+            "I8.*seems to be quantized",
+        ),
         (lambda t: t | {"model.layers.0.self_attn.q_proj.bias": np.ones(1)}, "no use for.*bias"),
     ],
 )

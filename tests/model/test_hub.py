@@ -164,7 +164,7 @@ def test_an_id_gets_the_advice_that_its_files_get(hub, files, tmp_path, kept, ot
     ("changes", "words"),
     [
         ({"model_type": "gpt2"}, "model_type is 'gpt2'"),
-        ({"quantization_config": {"bits": 4}}, "unquantized"),
+        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "bitsandbytes"),
         ({"num_hidden_layers": 2}, "no tensor model.layers.1"),
         ({"intermediate_size": 400}, "config.json implies"),
     ],

@@ -1,17 +1,32 @@
 """The least time in which a card could do a workload."""
 
+from math import prod
+
 from tinyvllm.attention.sizes import kv_bytes_per_token
 from tinyvllm.bench.rates import Rates
 from tinyvllm.bench.workloads import Workload
-from tinyvllm.device import bf16
 from tinyvllm.loading.config import ModelConfig
-from tinyvllm.loading.shapes import layer_parameters
+from tinyvllm.loading.footprint import group_bytes
+from tinyvllm.loading.schemes import Fp8Scheme, Schemes
+from tinyvllm.loading.shapes import layer_parameters, tensor_shapes
 
 
-def limit_seconds(workload: Workload, config: ModelConfig, rates: Rates) -> float:
-    """Prefill's operations, then each decode step's weights and distinct keys and values."""
-    in_layers = layer_parameters(config)
-    weight_bytes = bf16.itemsize * (in_layers + config.vocab_size * config.hidden_size)
+def limit_seconds(
+    workload: Workload,
+    config: ModelConfig,
+    rates: Rates,
+    schemes: Schemes | None = None,
+    fp8_products: bool = False,
+) -> float:
+    """Prefill's operations, then each decode step's weights and distinct keys and values.
+
+    A card that has `fp8_products` is taken to make them at twice the rate of bf16's.
+    """
+    schemes, shapes = schemes or {}, tensor_shapes(config)
+    sizes = group_bytes(config, schemes)
+    weight_bytes = sum(sizes.values()) - (0 if config.tied_head else sizes["embedding"])
+    in_fp8 = [x for x in schemes if isinstance(schemes[x], Fp8Scheme) and ".layers." in x]
+    in_layers = layer_parameters(config) - fp8_products * sum(prod(shapes[x]) for x in in_fp8) / 2
     shared = workload.shared
 
     tokens = shared + sum(own for own, _ in workload.lengths)

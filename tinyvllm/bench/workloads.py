@@ -50,6 +50,7 @@ WORKLOADS = {
 # These run only when they are named.
 EXTRA_WORKLOADS = {
     "first-token": Workload([(100, 1)]),
+    "batch6": Workload([(200, 128)] * 6, temperature=0.7, top_p=0.9),
     "batch64": Workload([(128, 128)] * 64, temperature=0.7),
     "penalty": Workload([(128, 128)] * 64, temperature=0.7, repetition_penalty=1.1),
 }

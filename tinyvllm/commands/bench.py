@@ -21,10 +21,14 @@ from tinyvllm.bench.profile import pass_of, profile
 from tinyvllm.bench.rates import card_rates
 from tinyvllm.bench.workloads import ALL_WORKLOADS, MAX_MODEL_LEN, WORKLOADS, Workload, decode_rate
 from tinyvllm.commands.choosing import engine_choice
+from tinyvllm.config import EngineConfig
 from tinyvllm.device import current
 from tinyvllm.loading.config import read_config
-from tinyvllm.loading.dummy import LLAMA_SHAPE
-from tinyvllm.loading.hub import chosen_model, find_model
+from tinyvllm.loading.dummy import LLAMA_8B_SHAPE, LLAMA_SHAPE
+from tinyvllm.loading.hub import chosen_model, find_model, read_json
+from tinyvllm.loading.opening import open_checkpoint, schemes_of
+from tinyvllm.loading.quantization_config import compressed_tensors_config, read_quantization
+from tinyvllm.loading.schemes import Fp8Scheme, Int4Scheme, Scheme
 
 _ENGINES = ("tinyvllm", "vllm", "transformers")
 _CACHES = (
@@ -35,6 +39,9 @@ _CACHES = (
     "TRITON_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
 )
+_FOR_A_GPU = ("workloads", "engines", "json", "profile", "shape")
+_SHAPES = {"1b": ("Llama-3.2-1B shape", LLAMA_SHAPE), "8b": ("Llama-3.1-8B shape", LLAMA_8B_SHAPE)}
+_SCHEMES: dict[str, Scheme] = {"int4": Int4Scheme(128, symmetric=True), "fp8": Fp8Scheme()}
 _PROFILED = {"1 decode": (1, 128, 1), "128 decodes": (128, 1024, 1), "a prefill": (1, 8192, 8192)}
 
 
@@ -44,32 +51,61 @@ def bench(arguments: Namespace) -> int:
         raise ValueError(f"There is no workload {unknown[0]}. Choose from: {known}")
     choice = engine_choice(arguments)
     if current().name == "cpu":
-        if arguments.workloads or arguments.engines or arguments.json or arguments.profile:
+        if any(vars(arguments)[name] for name in _FOR_A_GPU):
             raise ValueError("The workloads need a GPU. Plain `tinyvllm bench` times the emulator.")
-        _bench_emulator(arguments.model or chosen_model(), choice)
+        _bench_emulator(arguments.model or chosen_model(), choice | _at_load(arguments))
         return 0
     installed = [name for name in _ENGINES if is_installed(name)]
     if missing := [name for name in arguments.engines or [] if name not in installed]:
         raise ValueError(f"{missing[0]} is not installed in this environment")
     if arguments.json and not Path(arguments.json).parent.is_dir():
         raise ValueError(f"There is no folder to write {arguments.json} in")
-    folder = find_model(arguments.model or LLAMA_SHAPE)
+    shape, folder = _SHAPES[arguments.shape or "1b"]
+    folder = find_model(arguments.model or folder)
     is_random = not arguments.model or _has_no_weights(folder)
-    report = _report(folder, is_random, arguments.workloads or list(WORKLOADS))
-    report["model"] = arguments.model or "Llama-3.2-1B shape"
-    print(f"{report['model']}{', random weights' if is_random else ''}, on {report['card']}")
+    common = {} if is_random else _at_load(arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        if is_random and arguments.quantization:
+            folder = with_scheme(folder, _SCHEMES[arguments.quantization], Path(scratch))
+        engines = arguments.engines or installed
+        if common or read_quantization(folder):  # It would be timed with bf16 weights, or fail.
+            if "transformers" in (arguments.engines or []):
+                raise ValueError("Transformers is not timed on a quantized model")
+            engines = [name for name in engines if name != "transformers"]
+        report = _report(folder, is_random, arguments.workloads or list(WORKLOADS), common)
+        report |= {"model": arguments.model or shape, "quantization": arguments.quantization}
+        notes = [report["model"], arguments.quantization, is_random and "random weights"]
+        print(f"{', '.join(filter(None, notes))}, on {report['card']}")
 
-    for name in arguments.engines or installed:
-        options = choice if name == "tinyvllm" else {}
-        result = trial(name, folder, is_random, list(report["limit_seconds"]), options)
-        report["engines"][name] = result | ({"options": options} if options else {})
-        title = "your tinyvllm" if options.get("my_engine") else name
-        print(f"\n{table(title, report['engines'][name], report['limit_seconds'])}", flush=True)
-    if arguments.profile:
-        report["profile_seconds"] = _profile(folder, is_random, choice)
+        for name in engines:
+            options = common | (choice if name == "tinyvllm" else {})
+            result = trial(name, folder, is_random, list(report["limit_seconds"]), options)
+            report["engines"][name] = result | ({"options": options} if options else {})
+            title = "your tinyvllm" if options.get("my_engine") else name
+            print(f"\n{table(title, report['engines'][name], report['limit_seconds'])}", flush=True)
+        if arguments.profile:
+            report["profile_seconds"] = _profile(folder, is_random, common | choice)
     if arguments.json:
         Path(arguments.json).write_text(json.dumps(report, indent=1) + "\n")
     return int(any("error" in each for each in report["engines"].values()))
+
+
+def with_scheme(folder: Path, scheme: Scheme, scratch: Path) -> Path:
+    """A folder with only a config, from which both engines make random quantized weights."""
+    settings = read_json(folder / "config.json")
+    settings["quantization_config"] = compressed_tensors_config(scheme)
+    (scratch / "config.json").write_text(json.dumps(settings))
+    return scratch
+
+
+def _at_load(arguments: Namespace) -> dict[str, Any]:
+    """The options that quantize real weights."""
+    if arguments.quantization == "int4":
+        raise ValueError(
+            "Real weights are not brought to 4 bits at load. Run `tinyvllm quantize MODEL OUT`, "
+            "and then `tinyvllm bench --model OUT`."
+        )
+    return {"quantization": "fp8"} if arguments.quantization else {}
 
 
 def is_installed(name: str) -> bool:
@@ -81,8 +117,12 @@ def _has_no_weights(folder: Path) -> bool:
     return {file.name for file in folder.iterdir()} == {"config.json"}
 
 
-def _report(folder: Path, is_random: bool, names: list[str]) -> dict[str, Any]:
-    rates, config = card_rates(), read_config(folder)
+def _report(
+    folder: Path, is_random: bool, names: list[str], options: dict[str, Any]
+) -> dict[str, Any]:
+    how = EngineConfig(load_format="dummy" if is_random else "auto", **options)
+    rates, checkpoint = card_rates(), open_checkpoint(folder, how)
+    machine = (checkpoint.config, rates, schemes_of(checkpoint), current().sm >= 89)
     wanted = re.compile(r"(cupy|nvidia-cublas|nvidia-cuda-nvrtc).*|numpy|torch")
     packages = importlib.metadata.distributions()
     versions = {each.name: each.version for each in packages if wanted.fullmatch(str(each.name))}
@@ -93,9 +133,7 @@ def _report(folder: Path, is_random: bool, names: list[str]) -> dict[str, Any]:
         "random_weights": is_random,
         "rates": rates._asdict(),
         "output_tokens": {name: ALL_WORKLOADS[name].output_tokens for name in names},
-        "limit_seconds": {
-            name: limit_seconds(ALL_WORKLOADS[name], config, rates) for name in names
-        },
+        "limit_seconds": {name: limit_seconds(ALL_WORKLOADS[name], *machine) for name in names},
         "engines": {},
     }
 

@@ -99,13 +99,13 @@ def _kernels() -> str:
 
 
 def _model(name: str) -> str:
-    from tinyvllm.loading.checkpoint import Checkpoint
+    from tinyvllm.loading.opening import open_checkpoint
     from tinyvllm.loading.tokenizer import Tokenizer
 
     if (folder := hub.local_folder(name)) is None:
         raise hub.ModelError(f"{name} is not here yet. Run `tinyvllm download --model {name}`.")
     Tokenizer(folder)
-    return f"{name}, {Checkpoint(folder).config.layers} layers"
+    return f"{name}, {open_checkpoint(folder).config.layers} layers"
 
 
 def _notebooks() -> str:

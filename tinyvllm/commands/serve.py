@@ -13,6 +13,7 @@ from tinyvllm.server.running import listen, server_for, url_of
 from tinyvllm.validation import check_integer
 
 _ENGINE_OPTIONS = (
+    "quantization",
     "max_model_len",
     "max_num_seqs",
     "max_num_batched_tokens",

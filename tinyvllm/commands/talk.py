@@ -58,6 +58,7 @@ def _opened(arguments: Namespace) -> Iterator[tuple[LLM, SamplingParams]]:
         llm = LLM(
             arguments.model or chosen_model(),
             max_num_seqs=1,  # So the cache takes only what one conversation can fill.
+            quantization=arguments.quantization,
             max_model_len=arguments.max_model_len,
             gpu_memory_utilization=arguments.gpu_memory_utilization,
             **plain | engine_choice(arguments),

@@ -20,9 +20,8 @@ from tinyvllm.engine.warm_up import warm_up
 from tinyvllm.kernels.sampling.draw import draw
 from tinyvllm.layers.activations import allocate_activations
 from tinyvllm.layers.fusion import fuse
-from tinyvllm.loading.checkpoint import Checkpoint
-from tinyvllm.loading.config import read_config
-from tinyvllm.loading.dummy import RandomCheckpoint
+from tinyvllm.loading.footprint import weight_bytes
+from tinyvllm.loading.opening import open_checkpoint, schemes_of
 from tinyvllm.loading.tokenizer import Tokenizer
 from tinyvllm.loading.weights import Tensors
 from tinyvllm.models.registry import load_model
@@ -32,17 +31,14 @@ GRAPH_TOKENS = 1536  # With more, a 1B model keeps an H100 busy for as long as P
 
 
 def build_engine(folder: Path, options: EngineConfig) -> Engine:
-    checkpoint: Tensors
-    if options.load_format == "dummy":
-        checkpoint = RandomCheckpoint(read_config(folder), options.seed)
-    else:
-        checkpoint = Checkpoint(folder)
+    checkpoint = open_checkpoint(folder, options)  # A Checkpoint, unless random or quantized.
     config = checkpoint.config
+    weights = weight_bytes(config, schemes_of(checkpoint), options.max_num_batched_tokens)
     max_model_len = context_length(config, options)
     tokenizer = None if options.skip_tokenizer_init else Tokenizer(folder)
 
     pool = BlockPool(
-        pool_blocks(config, options), options.block_size, options.enable_prefix_caching
+        pool_blocks(config, options, weights), options.block_size, options.enable_prefix_caching
     )
     scheduler = Scheduler(pool, max_requests(options), options.max_num_batched_tokens)
     max_table = min(pool.num_blocks, pool.blocks_for(max_model_len))

@@ -36,11 +36,12 @@ def working_bytes(config: ModelConfig, options: EngineConfig) -> int:
     return options.max_num_batched_tokens * per_token + max_requests(options) * per_request
 
 
-def pool_blocks(config: ModelConfig, options: EngineConfig) -> int:
+def pool_blocks(config: ModelConfig, options: EngineConfig, weights: int | None = None) -> int:
     """The blocks that fit beside the weights and the buffers, neither of which is there yet."""
     device = current()
     free, total = device.memory()
-    weights = bf16.itemsize * sum(map(math.prod, tensor_shapes(config).values()))
+    if weights is None:  # Their bytes. Only quantized ones differ from this.
+        weights = bf16.itemsize * sum(map(math.prod, tensor_shapes(config).values()))
     working = working_bytes(config, options) + _HEADROOM
     block_bytes = options.block_size * kv_bytes_per_token(config)
     room = free - weights - working

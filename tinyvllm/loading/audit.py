@@ -10,12 +10,13 @@ import numpy as np
 
 from tinyvllm.loading.config import ModelConfig
 from tinyvllm.loading.files import ModelError
-from tinyvllm.loading.shapes import EMBEDDING, HEAD
+from tinyvllm.loading.quantization_config import read_quantization
+from tinyvllm.loading.quantized_audit import Headers, is_quantized
+from tinyvllm.loading.shapes import EMBEDDING, HEAD, Shapes
 
 _PRECISIONS = {"BF16": None, "F16": "float16", "F32": "float32"}
 _RESAVE = "Load the model in Transformers and write it out again with save_pretrained()."
-
-Headers = Mapping[str, tuple[str, tuple[int, ...]]]  # Each tensor's dtype and shape.
+_UNEXPLAINED = "The model seems to be quantized, and config.json has no quantization_config for it."
 
 
 def audit(
@@ -27,6 +28,22 @@ def audit(
     """Raise if anything is missing, misshapen or left over. Return the config to run it with."""
     slices = {name: file.get_slice(name) for name, file in files.items()}
     headers = {name: (each.get_dtype(), tuple(each.get_shape())) for name, each in slices.items()}
+    if read_quantization(folder) and any(is_quantized(name, headers) for name in shapes):
+        raise ModelError(
+            f"{folder} is quantized. `LLM` runs it, but `Checkpoint` reads only plain weights, and "
+            "so do the lessons. Give them the model that it was made from."
+        )
+    return audit_headers(folder, files, headers, config, shapes)
+
+
+def audit_headers(
+    folder: Path,
+    files: Mapping[str, Any],
+    headers: Headers,
+    config: ModelConfig,
+    shapes: Mapping[str, tuple[int, ...]],
+) -> ModelConfig:
+    """The same, given the headers: a quantized model's are those that it would have if plain."""
     if converted := check_headers(folder, headers, shapes):
         print(f"tinyvllm: converting {' and '.join(converted)} weights to bf16", file=sys.stderr)
     if config.tied_head and HEAD in files and _head_differs(files, config.vocab_size):
@@ -43,9 +60,7 @@ def check_headers(
     model: Path | str, headers: Headers, shapes: Mapping[str, tuple[int, ...]]
 ) -> list[str]:
     """The part of the audit that needs no tensor's data. Returns the precisions other than bf16."""
-    shapes = dict(shapes)
-    if HEAD in headers:
-        shapes[HEAD] = shapes[EMBEDDING]
+    shapes = with_head(shapes, headers)
     precisions = {_precision(model, headers, name, shape) for name, shape in shapes.items()}
     if strays := [name for name in headers if name not in shapes and "rotary_emb" not in name]:
         raise ModelError(
@@ -55,12 +70,20 @@ def check_headers(
     return sorted(filter(None, precisions))
 
 
+def with_head(shapes: Mapping[str, tuple[int, ...]], headers: Headers) -> Shapes:
+    """A tied model may have saved its head all the same."""
+    has_head = HEAD in headers or is_quantized(HEAD, headers)
+    return {**shapes, HEAD: shapes[EMBEDDING]} if has_head else dict(shapes)
+
+
 def _precision(
     model: Path | str, headers: Headers, name: str, shape: tuple[int, ...]
 ) -> str | None:
     if name not in headers:
         if wrapped := [each for each in headers if each.endswith(f".{name}")]:
             advice = f"It has {wrapped[0]}: unwrap the model, or merge its adapter, and save again."
+        elif is_quantized(name, headers):
+            advice = _UNEXPLAINED
         elif name == EMBEDDING and HEAD in headers:
             advice = f"It has only {HEAD}. {_RESAVE}"
         else:
@@ -68,10 +91,7 @@ def _precision(
         raise ModelError(f"{model} has no tensor {name}. {advice}")
     dtype, found = headers[name]
     if dtype not in _PRECISIONS:
-        raise ModelError(
-            f"{name} holds {dtype}, not BF16, F16 or F32. If this is a quantized "
-            "model, use its unquantized version."
-        )
+        raise ModelError(f"{name} holds {dtype}, not BF16, F16 or F32. {_UNEXPLAINED}")
     if found != shape:
         raise ModelError(f"{name} has shape {found}, but config.json implies {shape}. {_RESAVE}")
     return _PRECISIONS[dtype]

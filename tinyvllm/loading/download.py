@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from tinyvllm.loading.failures import explain
 from tinyvllm.loading.files import INDEX, ModelError, read_json
+from tinyvllm.loading.quantization_config import read_quantization
 from tinyvllm.loading.snapshot import SMALL_FILES, Snapshot
 
 _BRIEFLY = 3  # Seconds. A model that is probably whole waits no longer for the Hub.
@@ -98,8 +99,9 @@ def _check_headers(snapshot: Snapshot) -> None:
     from huggingface_hub import constants, parse_safetensors_file_metadata
 
     # Notebook 01 promotes what these need, and it must find its model before that.
-    from tinyvllm.loading.audit import check_headers
+    from tinyvllm.loading.audit import check_headers, with_head
     from tinyvllm.loading.config import read_config
+    from tinyvllm.loading.quantized_audit import check_quantized
     from tinyvllm.loading.shapes import tensor_shapes
 
     headers: dict[str, tuple[str, tuple[int, ...]]] = {}
@@ -112,7 +114,10 @@ def _check_headers(snapshot: Snapshot) -> None:
         except Exception:  # The download, or the reading of the file, will name the cause.
             return
         headers |= {key: (each.dtype, tuple(each.shape)) for key, each in found.tensors.items()}
-    check_headers(snapshot.name, headers, tensor_shapes(read_config(snapshot.folder)))
+    shapes = with_head(tensor_shapes(read_config(snapshot.folder)), headers)
+    if quantization := read_quantization(snapshot.folder):
+        _, headers = check_quantized(snapshot.name, headers, shapes, quantization)
+    check_headers(snapshot.name, headers, shapes)
 
 
 def _within(seconds: float, call: Callable[[], Result]) -> Result:

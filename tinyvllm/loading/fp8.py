@@ -36,3 +36,12 @@ def quantize_fp8(weight: HostArray) -> Fp8Matrix:
     largest = np.abs(weight).max(axis=1, keepdims=True)
     scales = np.where(largest > 0, largest / E4M3_MAX, 1).astype(np.float32)
     return Fp8Matrix((weight / scales).astype(e4m3), scales)
+
+
+def from_stored(values: HostArray, scales: HostArray) -> Fp8Matrix:
+    """A checkpoint has one scale, or one for each row, or one for each square of BLOCK by BLOCK."""
+    scales = np.atleast_2d(scales).astype(np.float32)
+    if len(scales) < len(values):
+        rows = len(values) if len(scales) == 1 else BLOCK
+        scales = scales.repeat(rows, axis=0)[: len(values)]
+    return Fp8Matrix(values, scales)

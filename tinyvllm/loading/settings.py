@@ -5,6 +5,7 @@ from typing import Any
 
 from tinyvllm.loading.added_tokens import special_tokens, tokenizer_rules
 from tinyvllm.loading.files import ModelError, read_json
+from tinyvllm.loading.quantization_config import read_quantization
 
 # By model_type in config.json.
 ARCHITECTURES = {
@@ -45,6 +46,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
         _fill_rope(settings)
     except ModelError as error:
         raise ModelError(f"{file}: {error}") from None
+    read_quantization(folder)  # For what it refuses.
     generation = read_json(folder / "generation_config.json", optional=True)
     ids = _as_list(settings.get("eos_token_id")) + _as_list(generation.get("eos_token_id"))
     ids += _tokenizers_eos(folder)
@@ -60,8 +62,6 @@ def _check_architecture(settings: dict[str, Any]) -> None:
         )
     if ARCHITECTURES[kind] not in (named := settings.get("architectures") or [ARCHITECTURES[kind]]):
         raise ModelError(f"it is a {named[0]}, and only a {ARCHITECTURES[kind]} generates text")
-    if "quantization_config" in settings:
-        raise ModelError("it has a quantization_config. Use the model's unquantized version")
     for key, supported in _ONLY.items():
         if settings.get(key, supported) != supported:
             raise ModelError(f"tinyvllm cannot run a model with {key} = {settings[key]!r}")

@@ -19,6 +19,7 @@ from tinyvllm.loading.files import (
     read_json,
     weight_files,
 )
+from tinyvllm.loading.quantization_config import SIDE_FILES
 from tinyvllm.loading.settings import read_settings
 
 _SETTINGS = [
@@ -29,6 +30,7 @@ _SETTINGS = [
     "chat_template.jinja",
     "additional_chat_templates/default.jinja",
     "additional_chat_templates/tool_use.jinja",
+    *SIDE_FILES,
 ]
 _OLDER = ["special_tokens_map.json", "added_tokens.json"]  # They seldom say anything new.
 SMALL_FILES = _SETTINGS + _OLDER

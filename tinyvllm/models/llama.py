@@ -4,6 +4,7 @@
 from tinyvllm.device import to_device
 from tinyvllm.layers.linear import Bf16Linear, Linear
 from tinyvllm.layers.mlp import GatedMLP
+from tinyvllm.layers.quantized import quantized_linear
 from tinyvllm.layers.self_attention import SelfAttention
 from tinyvllm.loading.weights import Tensors, Weights
 from tinyvllm.models.decoder import Decoder, DecoderLayer
@@ -15,7 +16,8 @@ def load_llama(checkpoint: Tensors) -> Decoder:
     frequencies = to_device(rope_frequencies(config))
 
     def linear(group: str) -> Linear:
-        return Bf16Linear(weights.load(group))
+        # Only appendices D and E's checkpoints have quantized matrices.
+        return quantized_linear(checkpoint, group) or Bf16Linear(weights.load(group))
 
     layers = [
         DecoderLayer(
