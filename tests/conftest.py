@@ -1,4 +1,5 @@
 import contextlib
+import tarfile
 from pathlib import Path
 from unittest import mock
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests import tiny
 from tests.driving import TINY_OPTIONS
+from tests.quantized import ARCHIVE
 from tinyvllm import LLM
 from tinyvllm.device import checked, current
 from tinyvllm.loading.hub import DEFAULT_MODEL, find_model
@@ -56,6 +58,17 @@ def real_llm(real_folder):
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     return tiny.write_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """It has a folder for each tiny model that tests/references/make_quantized.py made."""
+    folder = tmp_path_factory.mktemp("published")
+    with tarfile.open(ARCHIVE) as archive:
+        for entry in filter(tarfile.TarInfo.isfile, archive):
+            (folder / entry.name).parent.mkdir(exist_ok=True)
+            (folder / entry.name).write_bytes(archive.extractfile(entry).read())
+    return folder
 
 
 @pytest.fixture(params=["native", "checked"])

@@ -1,19 +1,26 @@
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
-from tests.driving import tiny_llm
+from tests.driving import ROOT, tiny_llm
 from tinyvllm.bench import limits
 from tinyvllm.bench.contenders import VllmLike
 from tinyvllm.bench.profile import launches_of, pass_of, profile
 from tinyvllm.bench.rates import REFERENCE_RATES, measure_rates
 from tinyvllm.bench.workloads import ALL_WORKLOADS, WORKLOADS, Workload, decode_rate, time_workload
+from tinyvllm.cli import main
+from tinyvllm.commands import bench
 from tinyvllm.commands.bench import table, table_row, trial
 from tinyvllm.loading.config import read_config
-from tinyvllm.loading.dummy import LLAMA_SHAPE
+from tinyvllm.loading.dummy import LLAMA_8B_SHAPE, LLAMA_SHAPE
+from tinyvllm.loading.opening import in_every_layer
+from tinyvllm.loading.quantization_config import read_quantization
+from tinyvllm.loading.schemes import Fp8Scheme, Int4Scheme
 
 H100 = REFERENCE_RATES["NVIDIA H100 80GB HBM3"]
+INT4 = Int4Scheme(128, symmetric=True)
 
 
 def test_the_throughput_workload_is_the_published_one():
@@ -34,6 +41,61 @@ def test_the_throughput_workload_is_the_published_one():
 def test_limits_on_an_h100(name, tokens_per_second):
     limit = limits.limit_seconds(WORKLOADS[name], read_config(LLAMA_SHAPE), H100)
     assert WORKLOADS[name].output_tokens / limit == pytest.approx(tokens_per_second, rel=0.003)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "step_bytes"), [(None, 15.01e9), (Fp8Scheme(), 8.04e9), (INT4, 4.65e9)]
+)
+def test_a_limit_counts_the_bytes_that_are_stored(scheme, step_bytes):
+    config = read_config(LLAMA_8B_SHAPE)
+    schemes = in_every_layer(config, scheme) if scheme else {}
+    limit = limits.limit_seconds(WORKLOADS["latency"], config, H100, schemes)
+    assert limit == pytest.approx(128 * step_bytes / H100.bytes, rel=0.005)
+    slow, fast = (
+        limits.limit_seconds(WORKLOADS["prefill"], config, H100, schemes, has_fp8)
+        for has_fp8 in (False, True)
+    )
+    assert slow - fast == pytest.approx(0.0716 if scheme == Fp8Scheme() else 0, rel=0.005)
+
+
+def test_the_8b_shape_is_the_one_beside_the_benchmarks():
+    assert read_config(LLAMA_8B_SHAPE) == read_config(ROOT / "benchmarks" / "llama-3.1-8b")
+
+
+@pytest.fixture
+def trials(monkeypatch):
+    """What `tinyvllm bench` would hand each engine, on an H100 that has all three."""
+    card, seen = mock.Mock(description="NVIDIA H100 80GB HBM3", sm=90), {}
+
+    def note(name, folder, is_random, workloads, options):
+        seen[name] = read_quantization(folder), is_random, options
+        return {"version": "1", "ready_seconds": 1, "seconds": dict.fromkeys(workloads, 1.0)}
+
+    stand_ins = {"current": lambda: card, "card_rates": lambda: H100, "is_installed": bool}
+    for name, value in (stand_ins | {"trial": note}).items():
+        monkeypatch.setattr(bench, name, value)
+    return seen
+
+
+@pytest.mark.slow
+def test_both_engines_get_the_same_quantized_shape(trials, capsys):
+    assert main(["bench", "latency", "batch6", "--shape", "8b", "--quantization", "int4"]) == 0
+    assert trials.keys() == {"tinyvllm", "vllm"}
+    assert trials["tinyvllm"] == trials["vllm"]
+    quantization, is_random, _ = trials["vllm"]
+    assert (quantization.scheme_of("model.layers.0.mlp.up_proj"), is_random) == (INT4, True)
+    assert quantization.ignores("lm_head")
+    assert re.search(r"8B shape, int4, random(?s:.*)latency +128 +680 ", capsys.readouterr().out)
+
+
+def test_real_weights_are_quantized_at_load_only_to_fp8(trials, tiny_folder, capsys):
+    command = ["bench", "latency", "--model", str(tiny_folder), "--quantization"]
+    assert main([*command, "fp8"]) == 0
+    assert list(trials.values()) == [(None, False, {"quantization": "fp8"})] * 2
+    assert main([*command, "int4"]) == main([*command, "fp8", "--engines", "transformers"]) == 1
+    errors = capsys.readouterr().err
+    assert "Run `tinyvllm quantize" in errors
+    assert "Transformers is not timed" in errors
 
 
 def test_no_run_is_served_from_the_cache_of_another(tiny_folder, monkeypatch):

@@ -176,6 +176,23 @@ def test_a_model_that_cannot_run_is_refused_before_its_weights(hub, files, chang
     assert not {FIRST, SECOND} & set(hub.sent)
 
 
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"desc_act": True}, "desc_act"), ({"group_size": 64}, "scales has shape"), ({}, None)],
+)
+def test_a_quantized_model_is_checked_before_its_weights(hub, published, changes, words):
+    own = without(held(published / "gptq-128"), "expected.npz")
+    config = json.loads(own["config.json"])
+    settings = config.pop("quantization_config") | changes  # As AutoGPTQ left them.
+    own["config.json"] = json.dumps(config).encode()
+    hub.publish(own := own | {"quantize_config.json": json.dumps(settings).encode()})
+    if words:
+        assert words in refusal()
+        assert "model.safetensors" not in hub.sent
+    else:
+        assert held(find_model(NAME)) == own
+
+
 @pytest.mark.parametrize("gone", [[SECOND], WEIGHTS, ["config.json"]])
 def test_a_file_that_the_repository_lacks_is_not_blamed_on_the_download(hub, files, gone):
     hub.publish(without(files, *gone) | {"training_args.bin": b"", "optimizer.pt": b""})

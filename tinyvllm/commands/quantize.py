@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from tinyvllm.device import HostArray
 from tinyvllm.loading.checkpoint import Checkpoint
+from tinyvllm.loading.config import ModelConfig, read_config
 from tinyvllm.loading.files import INDEX, WHOLE, ModelError, read_json
 from tinyvllm.loading.hub import find_model
 from tinyvllm.loading.opening import in_every_layer
@@ -44,13 +45,11 @@ def quantize(arguments: Namespace) -> int:
             "add the errors: start from the model that it was made from."
         )
     folder = find_model(arguments.model)
-    checkpoint = Checkpoint(folder)
-    scheme = _scheme(checkpoint, arguments)
+    scheme = _scheme(read_config(folder), arguments)
     # It gets its name only when it is whole, so no failure leaves half a model.
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         (draft := Path(scratch) / "model").mkdir()
-        _write_settings(folder, draft, checkpoint, scheme)
-        size = _write_weights(draft, _stored_tensors(checkpoint, scheme))
+        size = write_quantized(folder, draft, scheme)
         draft.replace(out)  # This fails if `out` has gained a file meanwhile.
     kind = "FP8 with a scale for each row"
     if isinstance(scheme, Int4Scheme):
@@ -59,10 +58,17 @@ def quantize(arguments: Namespace) -> int:
     return 0
 
 
-def _scheme(checkpoint: Checkpoint, arguments: Namespace) -> Scheme:
+def write_quantized(folder: Path, out: Path, scheme: Scheme) -> int:
+    """Returns the bytes of the weights."""
+    checkpoint = Checkpoint(folder)
+    _write_settings(folder, out, checkpoint, scheme)
+    return _write_weights(out, _stored_tensors(checkpoint, scheme))
+
+
+def _scheme(config: ModelConfig, arguments: Namespace) -> Scheme:
     if arguments.quantization == "fp8":
         return Fp8Scheme()
-    shapes, names = tensor_shapes(checkpoint.config), in_every_layer(checkpoint.config, Fp8Scheme())
+    shapes, names = tensor_shapes(config), in_every_layer(config, Fp8Scheme())
     fitting = [size for size in GROUP_SIZES if all(shapes[x][1] % size == 0 for x in names)]
     size = arguments.group_size or max(fitting, default=min(GROUP_SIZES))
     scheme = Int4Scheme(size, not arguments.asymmetric)
@@ -113,7 +119,6 @@ def _quantized(weight: HostArray, scheme: Scheme) -> Tensors:
 
 
 def _write_weights(out: Path, stored: Iterator[Tensors]) -> int:
-    """Returns their bytes."""
     shards: list[list[str]] = []
     total = 0
     for shard in _in_shards(stored):

@@ -53,7 +53,7 @@ def run_oracle(checkpoint: "Tensors", ids: Sequence[int]) -> Record:
     table = checkpoint["model.embed_tokens.weight"]
     residual, layers = table[list(ids)].astype(np.float32), []
     for index in range(config.layers):
-        layers.append(_layer(checkpoint, f"model.layers.{index}.", residual))
+        layers.append(run_layer(checkpoint, f"model.layers.{index}.", residual))
         residual = layers[-1].residual_out
     normed = rmsnorm(residual, checkpoint["model.norm.weight"], config.rms_norm_eps)
     head = table if config.tied_head else checkpoint["lm_head.weight"]
@@ -111,7 +111,7 @@ def frequencies(config: "ModelConfig") -> HostArray:
     return np.array(result)
 
 
-def _layer(checkpoint: "Tensors", prefix: str, residual: HostArray) -> LayerRecord:
+def run_layer(checkpoint: "Tensors", prefix: str, residual: HostArray) -> LayerRecord:
     config, tokens = checkpoint.config, len(residual)
 
     def project(x: HostArray, name: str) -> HostArray:
