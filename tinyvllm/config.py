@@ -6,9 +6,9 @@ from typing import Any
 from tinyvllm.validation import check_flag, check_integer, check_number, unwrap_numpy
 
 FP8_AT_LOAD = ("fp8", "fp8_per_channel", "fp8_per_tensor", "fp8_per_block")
-_METHODS = ("compressed-tensors", "awq", "awq_marlin", "gptq", "gptq_marlin", "fbgemm_fp8")
-QUANTIZATIONS = (*FP8_AT_LOAD, *_METHODS)
-_CHOICES: dict[str, tuple[str | None, ...]] = {"quantization": (None, *QUANTIZATIONS)}
+_METHODS = ["awq", "auto_awq", "awq_marlin", "gptq", "auto_gptq", "gptq_marlin"]
+_METHODS += ["compressed-tensors", "fbgemm_fp8"]
+_CHOICES: dict[str, tuple[str | None, ...]] = {"quantization": (None, *FP8_AT_LOAD, *_METHODS)}
 _CHOICES |= {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors", "dummy")}
 _DEFAULT_WHEN_NONE = {"max_num_seqs", "max_num_batched_tokens", "block_size", "seed"}
 _DEFAULT_WHEN_NONE |= {"enable_prefix_caching", "enforce_eager"}

@@ -133,6 +133,7 @@ def test_only_what_is_needed_is_fetched_and_a_copy_of_the_cache_asks_nothing(
         (False, ["params.json", "consolidated.00.pth"], "never loads one"),
         (False, ["model.Q4_K_M.gguf"], "does not read GGUF"),
         (True, ["Q8_0/model.gguf"], "does not read GGUF"),
+        (True, ["gptq_model-4bit-128g.safetensors"], "AutoGPTQ named the weights"),
         (False, ["adapter_config.json", "adapter_model.safetensors"], "LoRA adapter"),
         (True, ["adapter_config.json", "adapter_model.bin"], "LoRA adapter"),
     ],

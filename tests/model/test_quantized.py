@@ -357,7 +357,7 @@ def test_the_plain_reader_never_hands_out_quantized_numbers(published, name):
 @pytest.mark.parametrize(
     ("name", "accepted"),
     [
-        ("awq-64-qwen2", {"awq", "awq_marlin"}),
+        ("awq-64-qwen2", {"awq", "auto_awq"}),
         ("gptq-128", {"gptq", "gptq_marlin"}),
         ("compressed-128", {"compressed-tensors"}),
         ("fp8-channel", {"compressed-tensors", "fp8"}),
@@ -365,7 +365,7 @@ def test_the_plain_reader_never_hands_out_quantized_numbers(published, name):
     ],
 )
 def test_the_option_may_name_only_the_checkpoints_own_method(published, name, accepted):
-    for asked in ("awq", "awq_marlin", "gptq", "gptq_marlin", "compressed-tensors", "fp8"):
+    for asked in ("awq", "auto_awq", "gptq", "gptq_marlin", "compressed-tensors", "fp8"):
         options = EngineConfig(quantization=asked)
         if asked in accepted:
             assert not open_checkpoint(published / name, options).at_load
@@ -377,7 +377,7 @@ def test_the_option_may_name_only_the_checkpoints_own_method(published, name, ac
 def test_only_fp8_quantizes_at_load(tiny_folder):
     with pytest.raises(ModelError, match="run `tinyvllm quantize` first"):
         tiny_llm(tiny_folder, quantization="awq")
-    with pytest.raises(ValueError, match="quantization must be one of .* not 'bitsandbytes'"):
+    with pytest.raises(ValueError, match=r"quantization must be one of .* not 'bitsandbytes'"):
         tiny_llm(tiny_folder, quantization="bitsandbytes")
     for spelling in ("fp8_per_tensor", "fp8_per_channel", "fp8_per_block"):
         assert open_checkpoint(tiny_folder, EngineConfig(quantization=spelling)).at_load

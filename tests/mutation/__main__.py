@@ -56,7 +56,7 @@ def _choose(arguments):
         (target, mutants(target.text, target.is_python, arguments.seed))
         for target in targets()
         if not arguments.only or {target.lesson, target.name} & set(arguments.only)
-        if arguments.kind != ("files" if target.name[0].isdigit() else "solutions")
+        if arguments.kind != ("solutions" if target.name[0].islower() else "files")
     ]
     if arguments.sample:
         keys = [(target.name, each.label) for target, found in every for each in found]

@@ -74,7 +74,7 @@ def bench(arguments: Namespace) -> int:
             engines = [name for name in engines if name != "transformers"]
         report = _report(folder, is_random, arguments.workloads or list(WORKLOADS), common)
         report |= {"model": arguments.model or shape, "quantization": arguments.quantization}
-        notes = [report["model"], arguments.quantization, is_random and "random weights"]
+        notes = [report["model"], arguments.quantization, "random weights" if is_random else ""]
         print(f"{', '.join(filter(None, notes))}, on {report['card']}")
 
         for name in engines:

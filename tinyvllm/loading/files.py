@@ -12,6 +12,7 @@ WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 # What may stand in the place of a config or of the weights, and what to say then.
 _INSTEAD = {
     r".*\.gguf": "tinyvllm does not read GGUF. Use the model's safetensors version.",
+    r"gptq_model-[^/]*\.safetensors": f"AutoGPTQ named the weights otherwise. Call them {WHOLE}.",
     # Transformers' Trainer saves its own state as pickles too.
     r"(?!.*(training_args|optimizer|scheduler|scaler|rng_state)).*\.(bin|pth?|ckpt)": (
         "The weights here are a pickle, and tinyvllm never loads one, since it can run "

@@ -1,3 +1,4 @@
+# Promoted from notebooks/E_fp8.ipynb.
 """A matrix of FP8 weights, with a scale for each row or for each block of a row."""
 
 from typing import NamedTuple

@@ -1,3 +1,4 @@
+# Promoted from notebooks/D_4bit_weights.ipynb.
 """A matrix of 4-bit weights, with a scale for each group of neighbours in a row."""
 
 from typing import NamedTuple

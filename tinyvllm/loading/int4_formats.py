@@ -1,3 +1,4 @@
+# Promoted from notebooks/D_4bit_weights.ipynb.
 """The published layouts of 4-bit weights. Each is rearranged, and none is dequantized."""
 
 import numpy as np

@@ -71,7 +71,8 @@ def _check_asked(folder: Path, asked: str | None, own: Quantization | None) -> N
             "quantized. Only 'fp8' quantizes at load. For 4 bits, run `tinyvllm quantize` first."
         )
     is_fp8 = all(isinstance(scheme, Fp8Scheme) for _, scheme in own.rules)
-    if asked.removesuffix("_marlin") != own.method and not (is_fp8 and asked in FP8_AT_LOAD):
+    named = asked.removeprefix("auto_").removesuffix("_marlin")
+    if named != own.method and not (is_fp8 and asked in FP8_AT_LOAD):
         raise ModelError(
             f"quantization is {asked!r}, but {folder} is already quantized with {own.method!r}. "
             "Leave the option out."

@@ -114,7 +114,7 @@ def _not_converted(given: Given) -> list[str]:
 
 
 def _awq(given: Given) -> Quantization:
-    _only("AWQ's version", given.get("version", given.get("format", "gemm")).lower(), "gemm")
+    _only("AWQ's version", str(given.get("version", given.get("format", "gemm"))).lower(), "gemm")
     if given.get("backend") == "llm-awq":
         raise ModelError("it is packed for the backend 'llm-awq'")
     bits = given.get("bits", given.get("w_bit", 4))
@@ -124,7 +124,7 @@ def _awq(given: Given) -> Quantization:
 
 
 def _gptq(given: Given) -> Quantization:
-    layout = given.get("checkpoint_format", given.get("format", "gptq")).lower()
+    layout = str(given.get("checkpoint_format", given.get("format", "gptq"))).lower()
     layout = "marlin" if given.get("is_marlin_format") else layout
     _only("checkpoint_format", layout, "gptq", "gptq_v2")
     _only("pack_dtype", given.get("pack_dtype", "int32"), "int32")
