@@ -133,6 +133,7 @@ def test_only_what_is_needed_is_fetched_and_a_copy_of_the_cache_asks_nothing(
         (False, ["params.json", "consolidated.00.pth"], "never loads one"),
         (False, ["model.Q4_K_M.gguf"], "does not read GGUF"),
         (True, ["Q8_0/model.gguf"], "does not read GGUF"),
+        (True, ["gptq_model-4bit-128g.safetensors"], "AutoGPTQ named the weights"),
         (False, ["adapter_config.json", "adapter_model.safetensors"], "LoRA adapter"),
         (True, ["adapter_config.json", "adapter_model.bin"], "LoRA adapter"),
     ],
@@ -164,7 +165,7 @@ def test_an_id_gets_the_advice_that_its_files_get(hub, files, tmp_path, kept, ot
     ("changes", "words"),
     [
         ({"model_type": "gpt2"}, "model_type is 'gpt2'"),
-        ({"quantization_config": {"bits": 4}}, "unquantized"),
+        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "bitsandbytes"),
         ({"num_hidden_layers": 2}, "no tensor model.layers.1"),
         ({"intermediate_size": 400}, "config.json implies"),
     ],
@@ -174,6 +175,23 @@ def test_a_model_that_cannot_run_is_refused_before_its_weights(hub, files, chang
     hub.publish(files | {"config.json": config})
     assert words in refusal()
     assert not {FIRST, SECOND} & set(hub.sent)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"desc_act": True}, "desc_act"), ({"group_size": 64}, "scales has shape"), ({}, None)],
+)
+def test_a_quantized_model_is_checked_before_its_weights(hub, published, changes, words):
+    own = without(held(published / "gptq-128"), "expected.npz")
+    config = json.loads(own["config.json"])
+    settings = config.pop("quantization_config") | changes  # As AutoGPTQ left them.
+    own["config.json"] = json.dumps(config).encode()
+    hub.publish(own := own | {"quantize_config.json": json.dumps(settings).encode()})
+    if words:
+        assert words in refusal()
+        assert "model.safetensors" not in hub.sent
+    else:
+        assert held(find_model(NAME)) == own
 
 
 @pytest.mark.parametrize("gone", [[SECOND], WEIGHTS, ["config.json"]])

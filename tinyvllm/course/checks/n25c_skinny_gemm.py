@@ -43,7 +43,7 @@ def check_epilogue(template: Kernel) -> None:
     kernel = template.module["skinny_gemm<Bf16Weights, Interleaved>"]
     (x, on_x), (w, on_w), (bias, on_bias) = random_bf16(3, 72), random_bf16(22, 72), random_bf16(22)
     out = poisoned((3, 11))
-    kernel[(1, 2), 256]((on_w,), (out, on_bias, 11), on_x, None, 0.0, 3, 11)
+    kernel[(1, 2), 64]((on_w,), (out, on_bias, 11), on_x, None, 0.0, 3, 11)
 
     def gated(sums: np.ndarray) -> np.ndarray:
         return np.asarray(np.maximum(sums[:, 0::2], 0) * sums[:, 1::2])

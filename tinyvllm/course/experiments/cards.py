@@ -5,7 +5,7 @@ import os
 from tinyvllm.device import current
 
 # The compute capability that each came with.
-FEATURES = {"bf16 tensor cores": 80, "programmatic dependent launch": 90}
+FEATURES = {"FP8 tensor cores": 89, "bf16 tensor cores": 80, "programmatic dependent launch": 90}
 _ROOMY = 16e9  # Free bytes in which every experiment fits at its full size.
 
 

@@ -135,5 +135,5 @@ def check_pruning() -> None:
     same(
         pruning(list(ops)),
         ops,
-        "when an unknown op comes just before the rows are picked, the list",
+        "with an unknown op just before the pick, the list",
     )

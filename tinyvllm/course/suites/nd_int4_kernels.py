@@ -21,9 +21,8 @@ def uneven_weights(rows: int, width: int) -> HostArray:
     """Every 32 neighbours have a size and a mean of their own, so a wrong scale shows."""
     random = np.random.default_rng([rows, width])
     sizes, means = random.uniform([[[0.2]], [[-1]]], 1, (2, rows, -(-width // 32))).repeat(32, 2)
-    return np.asarray(
-        (random.standard_normal((rows, width)) + means[:, :width]) * sizes[:, :width] / width**0.5
-    )
+    noise = random.standard_normal(sizes.shape)
+    return np.asarray((noise + means) * sizes / width**0.5)[:, :width]
 
 
 def int4_weights(

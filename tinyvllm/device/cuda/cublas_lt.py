@@ -12,14 +12,8 @@ from tinyvllm.device.errors import DeviceError
 
 _CUDA_R_32F, _CUDA_R_16BF, _CUDA_R_8F_E4M3 = 0, 14, 28
 _COMPUTE_32F = 68
-_TRANSPOSE_A, _A_SCALES, _B_SCALES, _FAST_ACCUM, _A_SCALE_MODE, _B_SCALE_MODE = (
-    3,
-    17,
-    18,
-    25,
-    31,
-    32,
-)
+_TRANSPOSE_A, _FAST_ACCUM = 3, 25
+_A_SCALES, _B_SCALES, _A_SCALE_MODE, _B_SCALE_MODE = 17, 18, 31, 32
 _OUTER_VECTOR = 3  # A scale for each row of A, or for each column of B.
 _FIRST_WITH_VECTORS = 120900
 _ONE, _ZERO = ctypes.c_float(1), ctypes.c_float(0)
