@@ -1,3 +1,4 @@
+# Promoted from notebooks/Eb_fp8_products.ipynb.
 """A linear layer whose weights are FP8."""
 
 import functools

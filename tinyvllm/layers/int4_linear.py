@@ -1,3 +1,4 @@
+# Promoted from notebooks/Db_int4_kernels.ipynb.
 """A linear layer whose weights have 4 bits each."""
 
 import math

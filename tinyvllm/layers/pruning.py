@@ -1,3 +1,4 @@
+# Promoted from notebooks/25d_more_passes.ipynb.
 """After the last attention, only the rows that give logits matter. This pass drops the others."""
 
 from dataclasses import dataclass

@@ -1,3 +1,4 @@
+# Promoted from notebooks/25d_more_passes.ipynb.
 """The fusion pass, with the skinny GEMM for more tokens and for every weight format."""
 
 from tinyvllm.device import bf16

@@ -51,7 +51,9 @@ def check_epilogue(template: Kernel) -> None:
     sums, halves = x @ w.T, np.arange(22).reshape(2, 11).T.ravel()
     mistakes = {
         "The biases have not been added.": gated(sums),
-        "The bias has an entry for each row, and not for each pair.": gated(sums + bias[:11].repeat(2)),
+        "The bias has an entry for each row, and not for each pair.": gated(
+            sums + bias[:11].repeat(2)
+        ),
         "These rows are interleaved, and not in two halves.": gated(sums[:, halves] + bias),
         "The gate is the even row.": gated((sums + bias)[:, np.arange(22) ^ 1]),
     }

@@ -66,7 +66,9 @@ def check_codebook(template: Kernel) -> None:
     mistakes = {
         "The scale has not been applied.": levels[codes],
         "The first of a pair is in the lower bits.": in_order(1, 0, 3, 2, 5, 4, 7, 6),
-        "These words are not repacked: neighbours are 4 bits apart.": in_order(0, 4, 1, 5, 2, 6, 3, 7),
+        "These words are not repacked: neighbours are 4 bits apart.": in_order(
+            0, 4, 1, 5, 2, 6, 3, 7
+        ),
     }
     compare(out, levels[codes] * scales, mistakes=mistakes)
 

@@ -18,7 +18,10 @@ def to_fp8(values: HostArray) -> HostArray:
 def check_widen(widen_e5m2: Kernel) -> None:
     codes = np.random.default_rng(0).permutation(256).astype(np.uint8)
     codes = codes[codes % 128 < 124]  # Finite.
-    out, exact = poisoned(len(codes) // 2, np.uint32), codes.view(ml_dtypes.float8_e5m2).astype(float)
+    out, exact = (
+        poisoned(len(codes) // 2, np.uint32),
+        codes.view(ml_dtypes.float8_e5m2).astype(float),
+    )
     widen_e5m2[1, len(out)](out, to_device(codes.view(np.uint16)))
     added = np.copysign(2.0**-15 * (1 + codes % 4 / 4), exact)
     mistakes = {
@@ -45,7 +48,9 @@ def check_w8a8(w8a8: Callable[..., Any]) -> None:
                 mistakes["The weights' scales have been applied to the tokens."] = sums * b
         mistakes["Nothing has been rounded to FP8."] = x @ w.T
         found = w8a8(x, w, to_fp8)
-        compare(found, sums * b.T, f"{tokens} tokens and 4 outputs", relative=1e-6, mistakes=mistakes)
+        compare(
+            found, sums * b.T, f"{tokens} tokens and 4 outputs", relative=1e-6, mistakes=mistakes
+        )
 
 
 def check_block_product(block_product: Callable[..., Any]) -> None:
@@ -53,7 +58,9 @@ def check_block_product(block_product: Callable[..., Any]) -> None:
 
     def fp8_dot(a: HostArray, b: HostArray) -> HostArray:
         for each in (a, b):
-            require((to_fp8(each) == each).all(), "fp8_dot takes only FP8 values: scale afterwards.")
+            require(
+                (to_fp8(each) == each).all(), "fp8_dot takes only FP8 values: scale afterwards."
+            )
         multiplied.append(np.size(a) * len(b))
         return np.asarray(a @ b.T)
 

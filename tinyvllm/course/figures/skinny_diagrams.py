@@ -52,7 +52,11 @@ def split_k() -> None:
 def format_and_epilogue() -> None:
     axes = canvas(100, 30, "One kernel, and two parts that a template lets us exchange", 2.7)
     for row, (weights, epilogue) in enumerate(
-        [("Bf16Weights", "Plain, Add"), ("Int4Weights (Db)", "Gate, Logits"), ("Fp8Weights (Eb)", "Qkv (25d)")]
+        [
+            ("Bf16Weights", "Plain, Add"),
+            ("Int4Weights (Db)", "Gate, Logits"),
+            ("Fp8Weights (Eb)", "Qkv (25d)"),
+        ]
     ):
         box(axes, 0, 4 + 8 * row, (20, 6), weights, RED)
         box(axes, 80, 4 + 8 * row, (20, 6), epilogue, GREEN)
@@ -109,7 +113,13 @@ def repacked() -> None:
         _label(axes, 14, top + 2.5, name, "right")
         for place, code in enumerate(order):
             box(axes, 16 + 10 * place, top, (10, 5), str(code), _WARPS[code // 2])
-    _label(axes, 16, 1.5, "The 8 codes of a word, from its lowest bits. A colour is one bf16 pair.", "left")
+    _label(
+        axes,
+        16,
+        1.5,
+        "The 8 codes of a word, from its lowest bits. A colour is one bf16 pair.",
+        "left",
+    )
     for top, name, order in [
         (26, "checkpoint", list(range(16))),
         (33, "repacked", [4 * i + lane for lane in range(4) for i in range(4)]),
@@ -117,7 +127,9 @@ def repacked() -> None:
         _label(axes, 14, top + 2.5, name, "right")
         for place, word in enumerate(order):
             box(axes, 16 + 5 * place, top, (5, 5), str(word), _WARPS[word // 4])
-    _label(axes, 16, 23.5, "The 16 words of a row's step. A colour is 32 neighbouring inputs.", "left")
+    _label(
+        axes, 16, 23.5, "The 16 words of a row's step. A colour is 32 neighbouring inputs.", "left"
+    )
     for lane in range(4):
         _label(axes, 26 + 20 * lane, 41, f"lane {lane}'s 16 bytes")
 

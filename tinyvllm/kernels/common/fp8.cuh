@@ -1,3 +1,4 @@
+// Promoted from notebooks/Eb_fp8_products.ipynb.
 // Between FP8's E4M3 and wider numbers, on any card.
 #include "pairs.cuh"
 

@@ -1,3 +1,4 @@
+// Promoted from notebooks/25c_skinny_gemm.ipynb.
 // Arithmetic on both bf16 values of a register at once.
 #include "tensor_cores.cuh"
 

@@ -1,3 +1,4 @@
+// Promoted from notebooks/25c_skinny_gemm.ipynb.
 // A weight format says how a matrix of WIDTH columns is read. In one step, four lanes (a quad) read
 // 4 * CHUNKS chunks of a row between them. Each fetches a Piece, and unpacks CHUNKS chunks from it.
 #include "packed.cuh"

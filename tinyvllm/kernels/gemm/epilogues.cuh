@@ -1,3 +1,4 @@
+// Promoted from notebooks/25c_skinny_gemm.ipynb.
 // An epilogue says which two rows of the weights make a pair, and stores the pair's two results.
 
 // out = x @ weights.T, or with ADDS, out += that. A pair is a row from each half.

@@ -1,3 +1,4 @@
+// Promoted from notebooks/Eb_fp8_products.ipynb.
 // FP8 weights, row by row, as cuBLAS wants them too. A row has SCALES scales: one, or one for every
 // 128 columns.
 #include "fp8.cuh"

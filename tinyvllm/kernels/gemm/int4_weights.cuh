@@ -1,3 +1,4 @@
+// Promoted from notebooks/Db_int4_kernels.ipynb.
 // 4-bit weights, as `repack` lays them out: (rows / 8, steps, 8 rows, 4 lanes) pieces of 32 codes.
 // Scales and zero points are (rows / 8, groups, 8 rows). Rows are padded to whole steps of 128.
 #include "pairs.cuh"

@@ -1,3 +1,4 @@
+# Promoted from notebooks/25d_more_passes.ipynb.
 """The skinny GEMM with each of its epilogues. The arguments are those of matvec.py."""
 
 import numpy as np

@@ -1,3 +1,4 @@
+// Promoted from notebooks/25d_more_passes.ipynb.
 // RoPE, and then queries go to qkv, and keys and values to the paged cache.
 #include "paging.cuh"
 

@@ -1,3 +1,4 @@
+// Promoted from notebooks/Eb_fp8_products.ipynb.
 // Each row of x becomes E4M3 values, and a scale that takes its largest to 448.
 // One thread block per row. Each thread keeps its DEPTH chunks in registers meanwhile.
 #include "fp8.cuh"

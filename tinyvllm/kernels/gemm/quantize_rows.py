@@ -1,3 +1,4 @@
+# Promoted from notebooks/Eb_fp8_products.ipynb.
 """Dynamic quantization: each row gets the scale that suits it now."""
 
 import math

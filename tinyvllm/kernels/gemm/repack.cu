@@ -1,3 +1,4 @@
+// Promoted from notebooks/Db_int4_kernels.ipynb.
 // Takes a checkpoint's rows of 4-bit codes to the order in which Int4Weights reads them.
 // One thread per word of `out`, which is (rows / 8, steps, 8 rows, 4 lanes, 4 words).
 __global__ void repack(uint32_t* out, const uint32_t* words, int row_words) {

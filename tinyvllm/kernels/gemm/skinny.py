@@ -1,3 +1,4 @@
+# Promoted from notebooks/25c_skinny_gemm.ipynb.
 """A GEMM for a few tokens, with any weight format and any epilogue."""
 
 import math

@@ -1,3 +1,4 @@
+// Promoted from notebooks/25c_skinny_gemm.ipynb.
 // x @ weights.T for a few tokens, on tensor cores, with RMSNorm first if the epilogue wants it.
 // A thread block takes TOKEN_TILES tiles of 8 tokens (blockIdx.x). Each of its ROW_GROUPS groups
 // of warps (threadIdx.y) takes TILES tiles of 8 row pairs, and splits their steps SPLITS ways.

@@ -1,3 +1,4 @@
+// Promoted from notebooks/Db_int4_kernels.ipynb.
 // Two kernels that read any weight format, and need no tensor cores.
 #include "packed.cuh"
 #include "reduce.cuh"

@@ -1,3 +1,4 @@
+# Promoted from notebooks/Db_int4_kernels.ipynb.
 """GEMMs with quantized weights, for any card and any number of tokens."""
 
 import math
