@@ -14,6 +14,7 @@ PAST_THE_END = "entry points"  # How the file name of whatever is appended to th
 ReadHeader = Callable[[str], str]
 
 _INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
+_HOPPER_PTX = re.compile(r"\b(wgmma|setmaxnreg)\.\w+\.sync\.aligned")
 _END_OF_BRANCH = re.compile(r"\s*#\s*(el|endif)(?!.*/\*(?!.*\*/)).*(?<!\\)")
 
 
@@ -75,6 +76,10 @@ class Source:
     @functools.cached_property
     def has_variables(self) -> bool:
         return any(each.kind in ("device", "constant") for each in self.declarations)
+
+    @functools.cached_property
+    def needs_hopper(self) -> bool:
+        return bool(_HOPPER_PTX.search(self.text))
 
     def line_at(self, offset: int) -> int:
         """The number, in its own file, of the line that has this offset in the text."""

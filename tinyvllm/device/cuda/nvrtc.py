@@ -35,7 +35,7 @@ def targets() -> list[int]:
 def compile_cubin(source: Source, kernels: Iterable[str], sm: int) -> tuple[Path, dict[str, str]]:
     """Return a cubin for compute capability `sm`, and each kernel's and variable's symbol."""
     # The emulator cannot tell a missing __device__, so NVRTC is told to overlook it too.
-    options = [f"-arch=sm_{sm}", "-std=c++17", "-lineinfo", "-default-device"]
+    options = [f"-arch={_target(source, sm)}", "-std=c++17", "-lineinfo", "-default-device"]
     options += ["--no-cache"] * (version() >= (12, 9))  # Its own cache forgets the warnings.
     options += [f"-I{folder}" for folder in header_folders()] if source.nvidia_headers else []
     wanted = describing.entries(source, kernels)
@@ -53,6 +53,18 @@ def compile_cubin(source: Source, kernels: Iterable[str], sm: int) -> tuple[Path
 
     entry = cached(["nvrtc", str(version()), *options, text], build)
     return entry / "kernel.cubin", json.loads((entry / "symbols.json").read_text())
+
+
+def _target(source: Source, sm: int) -> str:
+    """Code for sm_90a may use what only Hopper has, and runs on no later card."""
+    if not source.needs_hopper:
+        return f"sm_{sm}"
+    if sm != 90:
+        raise DeviceError(
+            f"This source uses wgmma or setmaxnreg, which only sm_90 has, and the GPU is sm_{sm}. "
+            "Set TINYVLLM_DEVICE=cpu to run it on the emulator."
+        )
+    return "sm_90a"
 
 
 def facts_of(cubin: Path) -> list[list[int]]:
