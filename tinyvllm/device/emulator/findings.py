@@ -26,6 +26,10 @@ _NO_BARRIER = (
     "(A barrier counts only if both threads reach it. In a loop, the two may belong to different "
     "rounds.)"
 )
+_NO_MBARRIER = (
+    "Nor does an mbarrier: the first thread must arrive after its access, and the second must "
+    "wait for that phase. A wgmma goes on reading until it has been waited for."
+)
 _NO_ORDER = "Blocks run in any order, and __syncthreads() does not reach from one to another."
 _NO_FENCE = (
     "If a counter or a flag is meant to announce the store, a __threadfence() must come between "
@@ -51,7 +55,8 @@ class Explainer:
         where = report.where(first.block)
         if outcome is Outcome.INTERRUPTED:
             return KeyboardInterrupt(f"{where}: {report.tell(first, 'was still running')}")
-        kind, story = self._memory(outcome) or self._waiting(outcome) or self._other(outcome)
+        found = self._memory(outcome) or self._waiting(outcome) or self._hopper(outcome)
+        kind, story = found or self._other(outcome)
         file, line = next(iter(report.places(first.site)), (None, None))
         thread, block = report.thread(first.thread), report.block(first.block)
         return KernelError(f"{where}: {story}", kind, thread, block, file, line)
@@ -108,7 +113,8 @@ class Explainer:
         space = "shared" if is_shared else "global"
         lines = [f"a race in {space} memory.", *both, _NO_ORDER if is_apart else _NO_BARRIER]
         if is_shared:
-            return "\n".join(lines)
+            has_mbarriers = "emu_mbarrier" in report.library.source.text
+            return "\n".join(lines + [_NO_MBARRIER] * has_mbarriers)
         is_twin = is_apart and second.block == 0 and first.thread == second.thread
         is_one_line = report.places(first.site) == report.places(second.site)
         lines += [_OWN_ELEMENT] * (is_one_line and is_twin)
@@ -154,6 +160,65 @@ class Explainer:
                     f"a wait that does not end.\n{self._did('spins, and nothing changes')}\n"
                     "Here a block starts only when the one before has finished. A GPU does not "
                     "promise to run them together either, so a block must not wait for a later one."
+                )
+        return None
+
+    def _hopper(self, outcome: Outcome) -> tuple[str, str] | None:
+        report, finding, second = self.report, self.finding, self.finding.second
+        match outcome:
+            case Outcome.BUSY_ACCUMULATOR:
+                action = f"{_VERBS.get(finding.first.kind, 'wrote')} its accumulator"
+                return "race", (
+                    f"an accumulator that is still in use.\n"
+                    f"{report.tell(second, 'started a wgmma')}\n{self._did(action)}\nIt belongs "
+                    "to the tensor cores until wgmma_commit(), and a wgmma_wait for that group."
+                )
+            case Outcome.BUSY_OPERAND:
+                write = report.tell(second, "wrote there") if second.site else "A copy began there"
+                return "race", (
+                    "a tile that was overwritten while in use.\n"
+                    f"{self._did(f'started a wgmma that reads {self._element()}')}\n{write}\n"
+                    "A wgmma goes on reading until it has been waited for. Wait first, and only "
+                    "then let anyone refill the tile."
+                )
+            case Outcome.NO_WGMMA_FENCE:
+                return "race", (
+                    f"a missing wgmma_fence().\n{self._did('started a wgmma')}\nThe fence must "
+                    "come before the first one, and after any other use of the accumulator."
+                )
+            case Outcome.NO_PROXY_FENCE:
+                return "race", (
+                    f"a missing proxy fence.\n{report.tell(second, self._access(second))}\n"
+                    f"{self._did('started a wgmma that reads it')}\nThe tensor cores read through "
+                    "the async proxy. A proxy_fence() must come after the write: in the writer "
+                    "before the barrier, or in the reader after it."
+                )
+            case Outcome.BAD_DESCRIPTOR:
+                return "out-of-bounds", (
+                    f"a bad matrix descriptor.\n{self._did('named an address in no shared array')}"
+                    "\nIts low 14 bits are the address in shared memory, divided by 16. Here the "
+                    "array must be `extern`, or be declared inside a function."
+                )
+            case Outcome.SPLIT_WARPGROUP:
+                return "divergent", (
+                    f"a divergent warpgroup.\n{self._did('committed a group of wgmmas')}\n"
+                    f"Thread {finding.offset} does not exist, or has not made the same calls. All "
+                    "128 threads of a warpgroup must."
+                )
+            case Outcome.NO_MBARRIER:
+                return "unwritten", (
+                    f"an mbarrier that was never initialised.\n{self._did('used it')}\n"
+                    "One thread must call init, and a __syncthreads() must follow."
+                )
+            case Outcome.TOO_MANY_MBARRIERS:
+                action = "initialised one more than the 64 that the emulator has for a block"
+                return "limit", f"too many mbarriers.\n{self._did(action)}"
+            case Outcome.DEADLOCK:
+                return "divergent", (
+                    f"a deadlock.\n{self._did('waits at an mbarrier')}\nIts phase lacks "
+                    f"{finding.offset} of {finding.bytes} arrivals, and every other thread is "
+                    "waiting too, or has finished. Check the count, the parity, and that each "
+                    "arrival is made."
                 )
         return None
 

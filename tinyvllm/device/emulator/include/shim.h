@@ -67,6 +67,17 @@ void emu_mma(float* c, const unsigned* a, unsigned b0, unsigned b1);
 void emu_load_matrices(unsigned* out, const void* row, bool transposed);
 void emu_start_copy(void* to, const void* from);
 void emu_finish_copies();
+// In place of the PTX in wgmma.cuh, swizzle.cuh and mbarrier.cuh.
+unsigned emu_shared_address(const void* pointer);
+void emu_wgmma(float* c, int columns, const unsigned* registers, unsigned long long a,
+               unsigned long long b, bool transposed, bool adds);
+void emu_wgmma_fence();
+void emu_wgmma_commit();
+void emu_wgmma_wait(int pending);
+void emu_proxy_fence();
+void emu_mbarrier_init(void* address, int arrivals);
+void emu_mbarrier_arrive(void* address);
+void emu_mbarrier_wait(void* address, int parity);
 }
 #pragma GCC visibility pop
 

@@ -66,6 +66,15 @@ enum Outcome : int32_t {
     TOO_MANY_THREADS,
     TRACE_FULL,
     NO_MEMORY,
+    BUSY_ACCUMULATOR,
+    BUSY_OPERAND,
+    NO_WGMMA_FENCE,
+    NO_PROXY_FENCE,
+    BAD_DESCRIPTOR,
+    SPLIT_WARPGROUP,
+    NO_MBARRIER,
+    TOO_MANY_MBARRIERS,
+    DEADLOCK,
 };
 
 // `block` counts blocks in the order in which they run. For an EARLIER_KERNEL, it says which Span.

@@ -1,6 +1,7 @@
 // Checked mode: every access that a kernel makes comes here, and so does every wait.
 #pragma once
 
+#include "accumulators.h"
 #include "races.h"
 #include "regions.h"
 #include "stacks.h"
@@ -48,6 +49,7 @@ void settle_block() {
 
 void start_block() {
     ordering::start_block();
+    accumulators::reset();
     barriers_passed = 0;
 }
 
@@ -102,11 +104,20 @@ bool may_be_padding(const Event& event, int region) {
     return races::is_written(event.address - (event.address - array.start) % array.element_bytes);
 }
 
+void check_accumulators(const Event& event) {
+    if (const accumulators::Accumulator* busy = accumulators::touch(event.address)) {
+        Finding finding = sites::finding_at(event.caller, event.kind);
+        finding.second = {current_thread, busy->site, WRITE, current_block};
+        fail(BUSY_ACCUMULATOR, finding);
+    }
+}
+
 // Returns whether other threads could see the access.
 inline bool check(const Event& event) {
     if (!launch || !launch->checked) return false;  // Initializers run while a library loads.
     sites::latest_access = event.caller;
     int region = region_of(event);
+    if (region < 0 && accumulators::is_in_use) check_accumulators(event);
     if (region < 0) return false;
     Space space = launch->regions[region].space;
     bool writes = races::writes(event.kind);
@@ -155,6 +166,29 @@ void on_copy_started(const void* to, uintptr_t caller) {
     if (event.address % 16) fail(MISALIGNED, races::describe(event, region));
     races::touch(event, region);
     races::mark_unwritten(event);
+}
+
+// A wgmma has started, and will read this chunk of shared memory.
+void on_operand_taken(const Event& event, int region) {
+    if (!races::touch(event, region)) {
+        if (!unwritten_read.outcome)
+            unwritten_read = races::describe(event, region), unwritten_read.outcome = UNWRITTEN;
+        return;
+    }
+    for (const shadow::History& history : shadow::of(event.address, event.bytes))
+        if (!ordering::is_fenced(history.write.time, history.write.thread))
+            fail(NO_PROXY_FENCE, races::race(event, region, history.write));
+}
+
+// That wgmma, which started at this time and site, is being waited for.
+void on_operand_released(const Event& event, int region, ordering::Time started, int site) {
+    for (const shadow::History& history : shadow::of(event.address, event.bytes))
+        if (!history.write.time || history.write.time >= started) {
+            Finding finding = races::race(event, region, history.write);
+            finding.first.site = site;
+            fail(BUSY_OPERAND, finding);
+        }
+    races::touch({event.address, event.bytes, READ, event.caller, false, 0, site}, region);
 }
 
 }  // namespace checker

@@ -8,11 +8,12 @@
 
 #include <algorithm>
 
+#include "clocks.h"
 #include "memory.h"
 
 namespace ordering {
 
-using Time = uint32_t;
+using clocks::Time;
 constexpr Time EARLIER_KERNELS_END = 1;
 
 struct Fence {
@@ -41,6 +42,7 @@ void reset() {
     memset(last_warp_barrier, 0, sizeof last_warp_barrier);
     memset(knowledge, 0, sizeof(Knowledge) * launch->block.x * launch->block.y * launch->block.z);
     block_starts.clear(), fences.clear();
+    clocks::width = 0;
 }
 
 void start_block() {
@@ -68,6 +70,7 @@ void acquire(Time time) {
 void barrier() {
     last_barrier = ++now;
     acquired_by_all = acquired_by_any;
+    clocks::at_barrier.join(clocks::of_any);
 }
 
 // A shuffle orders no memory. But it can pass on the news that an atomic has brought.
@@ -85,6 +88,7 @@ void warp_barrier(int warp, uint32_t lanes, bool is_whole) {
     Time met[32] = {};
     ++now;
     if (is_whole) last_warp_barrier[warp] = now;
+    if (clocks::width) clocks::share(warp, lanes);
     for (int lane = 0; lane < 32; ++lane) {
         if (!(lanes >> lane & 1)) continue;
         all[lane].warp_barrier = met[lane] = now;
@@ -98,9 +102,35 @@ void warp_barrier(int warp, uint32_t lanes, bool is_whole) {
 inline bool is_ordered_in_block(Time time, int thread) {
     if (time < block_started) return false;
     if (time < last_barrier || thread == current_thread) return true;
+    if (clocks::width && time < clocks::of_threads[current_thread].ordered[thread]) return true;
     return thread / 32 == current_thread / 32 &&
            (time < last_warp_barrier[thread / 32] ||
             time < knowledge[current_thread].met[thread % 32]);
+}
+
+// All that is ordered before what the current thread does next.
+clocks::Clock& own_clock() {
+    clocks::start();
+    clocks::Clock& own = clocks::of_threads[current_thread];
+    int warp = current_thread / 32;
+    for (int thread = 32 * warp; thread < std::min(32 * warp + 32, clocks::width); ++thread)
+        own.ordered[thread] = std::max({own.ordered[thread], last_warp_barrier[warp],
+                                        knowledge[current_thread].met[thread % 32]});
+    own.ordered[current_thread] = ++now;
+    return own;
+}
+
+// wgmma reads through the async proxy, and is sure to see only writes that such a fence follows.
+void proxy_fence() {
+    clocks::Clock& own = own_clock();
+    for (int thread = 0; thread < clocks::width; ++thread)
+        own.fenced[thread] = std::max(own.ordered[thread], last_barrier);
+    clocks::of_any.join(own);
+}
+
+bool is_fenced(Time time, int thread) {
+    return clocks::width && time < std::max(clocks::of_threads[current_thread].fenced[thread],
+                                            clocks::at_barrier.fenced[thread]);
 }
 
 void fence(bool is_for_grid) {

@@ -21,6 +21,7 @@ struct Event {
     uintptr_t caller;
     bool is_for_block = false;  // Such as atomicAdd_block.
     size_t whole = 0;           // The bytes of the copy that this is a piece of.
+    int site = 0;               // If it is not that of `caller`, now.
 };
 
 struct Store { Finding race; uintptr_t address; char before[16]; };
@@ -130,8 +131,8 @@ bool is_written(uintptr_t address) { return is_written(*shadow::of(address, 1).f
 // block if it is shared memory, and otherwise by this launch.
 inline bool touch(Event event, int region) {
     using ordering::now;
-    Touch own = {now, (uint32_t)current_thread, (uint32_t)sites::at(event.caller), 0,
-                 event.is_for_block};
+    uint32_t site = event.site ? event.site : sites::at(event.caller);
+    Touch own = {now, (uint32_t)current_thread, site, 0, event.is_for_block};
     ordering::Time released =
         is_atomic(event.kind) || event.kind == SIGNAL ? ordering::release() : 0;
     if (event.kind == SIGNAL && !released) event.kind = WRITE;

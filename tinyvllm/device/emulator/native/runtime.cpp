@@ -9,8 +9,10 @@
 #include "collectives.h"
 #include "hooks.h"
 #include "matvec.h"
+#include "mbarriers.h"
 #include "services.h"
 #include "tensor_cores.h"
+#include "wgmma.h"
 
 namespace {
 
@@ -61,7 +63,7 @@ void on_signal(int signal, siginfo_t*, void* context) {
     emu_builtins.block_size = launch->block;
     memcpy(emu_builtins.arguments, launch->arguments, launch->argument_bytes);
     signalling::idle_polls = services::clock = 0;
-    sites::reset(), regions::reset(), collectives::reset();
+    sites::reset(), regions::reset(), collectives::reset(), mbarriers::reset(), wgmma::reset();
     if (launch->checked) checker::reset();
     running = 1;
     if (interrupt_waiting) stop(INTERRUPTED);

@@ -28,6 +28,7 @@ uint64_t offered[MAX_THREADS], exchanged[32];
 uint32_t exchanged_lanes;
 int votes, barrier_votes;
 bool is_any_spinning;
+uint32_t progress;  // Counts whatever a thread in wait_until may be waiting for.
 char* newest_stack;
 
 int lowest(uint32_t lanes) { return __builtin_ctz(lanes); }
@@ -201,6 +202,17 @@ uint32_t active_lanes(uintptr_t caller) {
 void yield(uintptr_t caller) {
     is_any_spinning = true;
     wait_in(warps[current_warp].spinning, caller);
+}
+
+// Lets the others run until this holds. False if they have all stopped making progress.
+template <class Condition> bool wait_until(Condition holds, uintptr_t caller) {
+    for (int idle_turns = 0; !holds();) {
+        uint32_t before = progress;
+        yield(caller);
+        idle_turns = progress == before ? idle_turns + 1 : 0;
+        if (idle_turns == 256) return false;
+    }
+    return true;
 }
 
 [[noreturn]] void run_grid() {

@@ -1,0 +1,70 @@
+// Hopper's mbarrier: a count in shared memory that some threads arrive at and others wait for.
+#pragma once
+
+#include "threads.h"
+
+namespace mbarriers {
+
+constexpr int MOST = 64;
+
+struct Mbarrier {
+    const void* address;
+    int expected, pending, parity;
+    clocks::Clock arrived, completed;  // Of the phase that is under way, and of the one before.
+};
+
+Mbarrier all[MOST];
+int count;
+uint32_t block;  // That they belong to.
+
+void reset() { count = block = 0; }
+
+Mbarrier* find(const void* address) {
+    if (block != current_block) block = current_block, count = 0;
+    for (int i = 0; i < count; ++i)
+        if (all[i].address == address) return &all[i];
+    return nullptr;
+}
+
+Mbarrier& use(const void* address, uintptr_t caller) {
+    checker::check_one(address, 8, READ, caller);
+    Mbarrier* found = find(address);
+    if (!found) checker::fail(NO_MBARRIER, sites::finding_at(caller));
+    return *found;
+}
+
+void arrive(Mbarrier& barrier) {
+    if (launch->checked) races::judge_stores(), barrier.arrived.join(ordering::own_clock());
+    ++threads::progress;
+    if (--barrier.pending) return;
+    barrier.pending = barrier.expected, barrier.parity ^= 1;
+    barrier.completed.join(barrier.arrived);
+}
+
+}  // namespace mbarriers
+
+EXPORT void emu_mbarrier_init(void* address, int arrivals) {
+    using namespace mbarriers;
+    checker::check_one(address, 8, WRITE, CALLER);
+    Mbarrier* barrier = find(address);
+    if (!barrier && count == MOST) checker::fail(TOO_MANY_MBARRIERS, sites::finding_at(CALLER));
+    if (!barrier) barrier = &all[count++];
+    barrier->address = address, barrier->parity = 0;
+    barrier->expected = barrier->pending = arrivals;
+    if (launch->checked) clocks::start(), barrier->arrived.clear(), barrier->completed.clear();
+}
+
+EXPORT void emu_mbarrier_arrive(void* address) {
+    mbarriers::arrive(mbarriers::use(address, CALLER));
+}
+
+// Returns once the latest phase of this parity is complete.
+EXPORT void emu_mbarrier_wait(void* address, int parity) {
+    mbarriers::Mbarrier& barrier = mbarriers::use(address, CALLER);
+    if (!threads::wait_until([&] { return barrier.parity != parity; }, CALLER)) {
+        Finding finding = sites::finding_at(CALLER);
+        finding.offset = barrier.pending, finding.bytes = barrier.expected;
+        checker::fail(DEADLOCK, finding);
+    }
+    if (launch->checked) clocks::of_threads[current_thread].join(barrier.completed);
+}
