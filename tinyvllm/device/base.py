@@ -45,6 +45,7 @@ class Device(ABC):
     name: str  # "cuda" or "cpu"
     description: str
     sm: int  # Compute capability, such as 90 for an H100.
+    sm_count: int
     max_shared_bytes: int
     max_kv_cache_bytes: int
 

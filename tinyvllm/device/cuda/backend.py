@@ -53,6 +53,7 @@ class CudaDevice(Device):
                 f"{self.description} has compute capability {self.sm / 10}, and tinyvllm needs "
                 f"{_OLDEST_SM / 10} or later. Set TINYVLLM_DEVICE=cpu to use the emulator."
             )
+        self.sm_count = card["multiProcessorCount"]
         self.max_shared_bytes = card["sharedMemPerBlockOptin"]
         self.max_kv_cache_bytes = card["totalGlobalMem"]
         self._shares_host_memory = bool(card["integrated"])

@@ -20,7 +20,7 @@ from tinyvllm.device.program import Program
 class Emulator(Device):
     name = "cpu"
     description = "the CPU emulator"
-    sm, max_shared_bytes = 90, 227 << 10  # As on an H100.
+    sm, sm_count, max_shared_bytes = 90, 132, 227 << 10  # As on an H100.
     max_kv_cache_bytes = 1 << 30  # A laptop needs its memory for other things too.
 
     def __init__(self) -> None:

@@ -1,56 +1,67 @@
-// c += a @ b, for a of 64 by 16 and b of 16 by N, by a warpgroup: four warps. It needs sm_90a.
-// Warp w has rows 16 * w to 16 * w + 15 of a and of c, in the fragments of tensor_cores.cuh.
-// b stays in shared memory. Its tile is (N, 16), or if TRANSPOSED, (16, N).
-
+// c += a @ b, for a of 64 by 16 and b of 16 by N, by a warpgroup. N is 64 or 128. Warp w has rows
+// 16 * w to 16 * w + 15 of c, as N / 8 of mma's C fragments side by side. b is a descriptor, of a
+// tile that is (N, 16), or if TRANSPOSED, (16, N). Without ADD, c is overwritten.
+#ifdef __CUDA_ARCH__
+#define PTX_OR(ptx, emulated) asm volatile(ptx ::: "memory")
 #define C_8(n) "+f"(c[n][0]), "+f"(c[n][1]), "+f"(c[n][2]), "+f"(c[n][3])
-#define C_32(n) C_8(n), C_8(n + 1), C_8(n + 2), C_8(n + 3)
-#define FIRST_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, " \
-                 "%17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define NEXT_32 "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-                "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WGMMA(n) "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 "
+#define C_64(n) C_8(n), C_8(n + 1), C_8(n + 2), C_8(n + 3), C_8(n + 4), C_8(n + 5), C_8(n + 6), C_8(n + 7)
+#define TEN_OF(t) "%" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9, "
+#define WGMMA(n) "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 {" TEN_OF() TEN_OF(1) TEN_OF(2)
+#define WGMMA_64(after_c, ...) asm volatile(WGMMA(64) "%30, %31}, " after_c : C_64(0) : __VA_ARGS__)
+#define WGMMA_128(after_c, ...) asm volatile(WGMMA(128) TEN_OF(3) TEN_OF(4) TEN_OF(5) "%60, %61, %62, %63}, " \
+                                             after_c : C_64(0), C_64(8) : __VA_ARGS__)
+#define B_OPERANDS "l"(b), "n"(+ADD), "n"(+TRANSPOSED)
+#else
+#define PTX_OR(ptx, emulated) emulated
+#endif
 
-// Starts the product, and carries on. Without ADD, it overwrites c.
+// Starts the product, and carries on. a is a descriptor too, of a tile that is (64, 16).
 template <bool TRANSPOSED, bool ADD = true, int FRAGMENTS>
-__device__ void wgmma(float (&c)[FRAGMENTS][4], const uint32_t (&a)[4], uint64_t b) {
+__device__ void wgmma(float (&c)[FRAGMENTS][4], uint64_t a, uint64_t b) {
     static_assert(FRAGMENTS == 8 || FRAGMENTS == 16, "N must be 64 or 128");
 #ifdef __CUDA_ARCH__
-#define INPUTS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(+ADD), "n"(+TRANSPOSED)
-    if constexpr (FRAGMENTS == 8)
-        asm volatile(WGMMA(64) "{" FIRST_32 "}, {%32, %33, %34, %35}, %36, %37, 1, 1, %38;"
-                     : C_32(0), C_32(4) : INPUTS);
-    else
-        asm volatile(WGMMA(128) "{" FIRST_32 ", " NEXT_32 "}, {%64, %65, %66, %67}, %68, %69, 1, 1, %70;"
-                     : C_32(0), C_32(4), C_32(8), C_32(12) : INPUTS);
+    if constexpr (FRAGMENTS == 8) WGMMA_64("%32, %33, %34, 1, 1, 0, %35;", "l"(a), B_OPERANDS);
+    else WGMMA_128("%64, %65, %66, 1, 1, 0, %67;", "l"(a), B_OPERANDS);
+#else
+    emu_wgmma(c[0], 8 * FRAGMENTS, nullptr, a, b, TRANSPOSED, ADD);
+#endif
+}
+
+// The same, with each warp's rows of a in its registers, as mma's A fragment.
+template <bool TRANSPOSED, bool ADD = true, int FRAGMENTS>
+__device__ void wgmma(float (&c)[FRAGMENTS][4], const uint32_t* a, uint64_t b) {
+    static_assert(FRAGMENTS == 8 || FRAGMENTS == 16, "N must be 64 or 128");
+#ifdef __CUDA_ARCH__
+#define A_OPERANDS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])
+    if constexpr (FRAGMENTS == 8) WGMMA_64("{%32, %33, %34, %35}, %36, %37, 1, 1, %38;", A_OPERANDS, B_OPERANDS);
+    else WGMMA_128("{%64, %65, %66, %67}, %68, %69, 1, 1, %70;", A_OPERANDS, B_OPERANDS);
 #else
     emu_wgmma(c[0], 8 * FRAGMENTS, a, 0, b, TRANSPOSED, ADD);
 #endif
 }
 
-#ifdef __CUDA_ARCH__
-#define ON_DEVICE(ptx, emulated) asm volatile(ptx ::: "memory")
-#else
-#define ON_DEVICE(ptx, emulated) emulated
-#endif
+// Between a write to shared memory and a wgmma that reads it.
+__device__ void proxy_fence() { PTX_OR("fence.proxy.async.shared::cta;", emu_proxy_fence()); }
+// Before the first wgmma, and between any other use of its registers and the next.
+__device__ void wgmma_fence() { PTX_OR("wgmma.fence.sync.aligned;", emu_wgmma_fence()); }
+// Makes a group of the wgmmas that have been started since the last commit.
+__device__ void wgmma_commit() { PTX_OR("wgmma.commit_group.sync.aligned;", emu_wgmma_commit()); }
 
-__device__ void wgmma_fence() { ON_DEVICE("wgmma.fence.sync.aligned;", emu_wgmma_fence()); }
-__device__ void wgmma_commit() { ON_DEVICE("wgmma.commit_group.sync.aligned;", emu_wgmma_commit()); }
-__device__ void proxy_fence() { ON_DEVICE("fence.proxy.async.shared::cta;", emu_proxy_fence()); }
-
+// No instruction, but the compiler may move no use of these registers across it.
 template <int FRAGMENTS>
 __device__ void pin(float (&c)[FRAGMENTS][4]) {
 #ifdef __CUDA_ARCH__
-#pragma unroll
     for (int n = 0; n < FRAGMENTS; ++n) asm volatile("" : C_8(n) :: "memory");
 #endif
 }
 
+// Waits for all but the latest PENDING groups. Name the accumulators that are then finished.
 template <int PENDING, class... Accumulators>
 __device__ void wgmma_wait(Accumulators&... finished) {
 #ifdef __CUDA_ARCH__
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
-    (pin(finished), ...);
 #else
     emu_wgmma_wait(PENDING);
 #endif
+    (pin(finished), ...);
 }
