@@ -9,7 +9,7 @@ from tinyvllm.kernels import loader
 
 # Shared memory is filled by NumPy, and the descriptors' other fields come from Python.
 RAW = """
-#include "bf16x8.cuh"
+#include "swizzle.cuh"
 #include "wgmma.cuh"
 __global__ void product(float* out, const bf16x8* image, uint64_t a, uint64_t b, bool transposed) {
     struct alignas(1024) Memory { bf16x8 chunks[2048]; };
@@ -17,11 +17,7 @@ __global__ void product(float* out, const bf16x8* image, uint64_t a, uint64_t b,
     for (int i = threadIdx.x; i < 2048; i += 128) memory.chunks[i] = image[i];
     proxy_fence();
     __syncthreads();
-#ifdef __CUDA_ARCH__
-    uint64_t start = __cvta_generic_to_shared(&memory) / 16;
-#else
-    uint64_t start = emu_shared_address(&memory) / 16;
-#endif
+    uint64_t start = shared_address(&memory) / 16;
     float c[16][4];
     wgmma_fence();
     if (transposed) wgmma<true, false>(c, start + a, start + b);

@@ -2,6 +2,14 @@
 // panel's row is 128 bytes. The 128-byte swizzle puts chunk c of row r in place c ^ (r % 8).
 #include "shared_tiles.cuh"
 
+__device__ uint32_t shared_address(const void* pointer) {
+#ifdef __CUDA_ARCH__
+    return __cvta_generic_to_shared(pointer);
+#else
+    return emu_shared_address(pointer);
+#endif
+}
+
 template <int ROWS, int COLUMNS>
 struct alignas(1024) SwizzledTile {
     bf16x8 panels[COLUMNS / 64][ROWS][8];
@@ -22,14 +30,9 @@ struct alignas(1024) SwizzledTile {
 
     // Names the part of the tile from this row, a multiple of 8, and this column, one of 16.
     __device__ uint64_t descriptor(int row, int column) const {
-#ifdef __CUDA_ARCH__
-        uint32_t start = __cvta_generic_to_shared(panels);
-#else
-        uint32_t start = emu_shared_address(panels);
-#endif
         constexpr uint64_t PANEL = ROWS * 128, EIGHT_ROWS = 8 * 128, SWIZZLE_128 = 1;
         uint32_t offset = column / 64 * PANEL + row * 128 + column % 64 * 2;
-        uint32_t low = start / 16 + offset / 16 + (PANEL / 16 << 16);
+        uint32_t low = shared_address(panels) / 16 + offset / 16 + (PANEL / 16 << 16);
         return low | EIGHT_ROWS / 16 << 32 | SWIZZLE_128 << 62;
     }
 };

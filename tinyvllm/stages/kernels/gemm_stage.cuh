@@ -4,7 +4,7 @@
 #include "tensor_cores.cuh"
 #include "wgmma.cuh"
 
-struct Sums { float left[16][4], right[16][4]; };
+typedef float Sums[2][16][4];  // For each half of the outputs.
 
 struct Stage {
     SwizzledTile<128, 64> x, left, right;  // 64 inputs: of x, and of each half of the weights.
@@ -20,8 +20,8 @@ struct Stage {
         proxy_fence(), wgmma_fence();
         for (int k = 0; k < 64; k += 16) {
             uint64_t a = x.descriptor(threadIdx.x / 128 * 64, k);
-            wgmma<false>(sums.left, a, left.descriptor(0, k));
-            wgmma<false>(sums.right, a, right.descriptor(0, k));
+            wgmma<false>(sums[0], a, left.descriptor(0, k));
+            wgmma<false>(sums[1], a, right.descriptor(0, k));
         }
         wgmma_commit();
     }
@@ -31,7 +31,7 @@ __device__ void store(bf16* out, const Sums& sums) {
     int64_t token = 128 * blockIdx.x + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
 #pragma unroll
     for (int i = 0; i < 64; ++i) {
-        const float* pair = &(i < 32 ? sums.left : sums.right)[i / 2 % 16][i % 2 * 2];
+        const float* pair = &sums[i / 32][i / 2 % 16][i % 2 * 2];
         bf16* row = out + ((token + i % 2 * 8) * gridDim.y + blockIdx.y) * 256;
         ((uint32_t*)row)[i / 2 * 4 + threadIdx.x % 4] = pack(pair[0], pair[1]);
     }
