@@ -28,6 +28,6 @@ def hopper_attention(
     tiles = expect("tile_starts", tile_starts, np.int32, (None,))[0] - 1
     jobs = tiles * kv_heads * math.ceil(QUERY_TILE * heads / kv_heads / TILE_ROWS)
     blocks = min(jobs, most_blocks or current().sm_count)
-    shared_bytes = STAGES * TILE_ROWS * head_dim * bf16.itemsize + 1024  # And the mbarriers.
+    shared_bytes = STAGES * TILE_ROWS * head_dim * bf16.itemsize + 2048  # With the mbarriers.
     kernel = load("hopper_attention.cu", STAGES=STAGES, **sizes).hopper_attention
     kernel.pdl[blocks, 384, shared_bytes](out, qkv, keys, values, *metadata, tile_starts, tiles)
