@@ -14,6 +14,7 @@ from tinyvllm.swapping import module_name, swapped
 _PACKAGE = Path(__file__).resolve().parent
 _LOADER, _LINEAR = "kernels/loader.py", "kernels/gemm/linear.py"
 _TENSOR_GEMM = "stages/kernels/tensor_gemm.py"
+_TENSOR_ATTENTION = "kernels/attention/tensor_attention.cu"
 
 Files = Mapping[str, Path]  # The learner's, by the path in the package that each stands in for.
 
@@ -48,6 +49,8 @@ def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options:
         _import(_LOADER).stand_ins.update(loader.stand_ins | kernels)
         if options["tuned"] and _TENSOR_GEMM in files:
             vars(_import(_LINEAR))["linear"] = _import(_TENSOR_GEMM).tensor_gemm
+        if _TENSOR_ATTENTION in files:  # Hopper's kernel would take the place of theirs.
+            vars(_import("attention/choosing.py"))["with_wgmma"] = lambda backend: backend
         return _import("llm.py").LLM(model, **options)
 
 

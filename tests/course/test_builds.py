@@ -191,6 +191,16 @@ def test_tuned_parts_run_only_with_tuned_and_their_gemm_replaces_cublas():
 
 
 @pytest.mark.slow
+def test_a_learners_prefill_kernel_is_not_displaced_by_hoppers():
+    build("flash_attention_2")
+    path = "kernels/attention/tensor_attention.py"
+    spoil(path, "    blocks =", "    raise KeyError('mine')\n    blocks =")
+    with pytest.raises(KeyError, match="mine"):
+        answer(LLM(talking_model(), my_engine=True, tuned=True))
+    assert answer(LLM(talking_model(), tuned=True))
+
+
+@pytest.mark.slow
 def test_a_kept_file_may_be_saved_by_any_editor():
     build("scheduler")
     file = my_folder() / "engine/scheduler.py"

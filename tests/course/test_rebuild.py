@@ -7,6 +7,7 @@ from tinyvllm.course.promoting import sync
 
 # These find, check, connect or make up things. None holds an idea that the course teaches.
 PLUMBING = {
+    "attention/choosing.py",
     "engine/logprobs.py",
     "engine/prompts.py",
     "engine/warm_up.py",

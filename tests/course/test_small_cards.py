@@ -73,6 +73,13 @@ def test_a_lesson_about_a_missing_feature_says_so_and_takes_the_emulator(card, c
     assert current() is not card and current().name == "cpu"
 
 
+@pytest.mark.parametrize(("sm", "has_it"), [(89, False), (90, True), (100, False)])
+def test_only_one_generation_has_wgmma(card, sm, has_it):
+    card.sm = sm
+    cards.lesson_needs("wgmma")
+    assert (current() is card) == has_it
+
+
 @pytest.mark.slow
 def test_the_timed_model_keeps_its_shape_in_less_memory(card):
     model = traffic.llama_shaped()

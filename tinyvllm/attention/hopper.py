@@ -1,7 +1,7 @@
+# Promoted from notebooks/Gb_flash_attention_3.ipynb.
 """The attention backend for sm_90. All but its prefill kernel is the tensor-core backend's."""
 
 from tinyvllm.attention.backend import StepLayout
-from tinyvllm.attention.kv_cache import KVCache
 from tinyvllm.attention.tensor_core import TensorCoreBackend
 from tinyvllm.device import Array
 from tinyvllm.kernels.attention.hopper_attention import hopper_attention
@@ -10,8 +10,8 @@ from tinyvllm.kernels.ops import Op
 
 
 class HopperBackend:
-    def __init__(self, cache: KVCache) -> None:
-        self.cache, self.inner = cache, TensorCoreBackend(cache)
+    def __init__(self, inner: TensorCoreBackend) -> None:
+        self.inner, self.cache = inner, inner.cache
 
     def plan(self, layout: StepLayout) -> None:
         self.inner.plan(layout)

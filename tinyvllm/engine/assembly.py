@@ -3,6 +3,7 @@
 
 from pathlib import Path
 
+from tinyvllm.attention.choosing import with_wgmma
 from tinyvllm.attention.kv_cache import KVCache
 from tinyvllm.attention.paged import PagedBackend
 from tinyvllm.attention.tensor_core import TensorCoreBackend
@@ -72,6 +73,6 @@ def build_runner(
     backend = TensorCoreBackend if tuned and current().sm >= 80 else PagedBackend
     cache = KVCache(config, num_blocks, options.block_size)
     buffers = allocate_activations(config, budget, requests)
-    forward_pass = ForwardPass(model, backend(cache), buffers, max_table)
+    forward_pass = ForwardPass(model, with_wgmma(backend(cache)), buffers, max_table)
     graphs = CudaGraphs(requests, min(GRAPH_TOKENS, budget) if tuned else 0)
     return ModelRunner(forward_pass, sampler, None if options.enforce_eager else graphs)

@@ -8,11 +8,23 @@ EXERCISES = [
     ("return start / 16", "return start", "descriptor"),
     ("wait(n / 2 - 1)", "wait(n / 2)", "deadlock"),
     ("proxy_fence(), wgmma_fence();", "wgmma_fence();", "proxy fence"),
-    ("wgmma_wait<0>(c), empty[n % 2].arrive();", "empty[n % 2].arrive(), wgmma_wait<0>(c);", "goes on reading"),
+    (
+        "wgmma_wait<0>(c), empty[n % 2].arrive();",
+        "empty[n % 2].arrive(), wgmma_wait<0>(c);",
+        "goes on reading",
+    ),
     ("fmaxf(pair[0], 0.0f), fmaxf(pair[1], 0.0f)", "pair[0], pair[1]", "ReLU"),
-    ("<true>(c, a[k], down.descriptor(16 * k, 0))", "<false>(c, a[k], down.descriptor(0, 16 * k))", "down.T"),
+    (
+        "<true>(c, a[k], down.descriptor(16 * k, 0))",
+        "<false>(c, a[k], down.descriptor(0, 16 * k))",
+        "down.T",
+    ),
     ("wgmma_wait<0>(hidden);", "", "still in use"),
-    ("uint32_t a[4][4];", "uint32_t a[4][4]; out[threadIdx.x / 32 * 1024 + threadIdx.x % 32 / 4 * 64 + threadIdx.x % 4 * 2] = x.at(0, 0)->at[0];", "Leave that to wgmma"),
+    (
+        "uint32_t a[4][4];",
+        "uint32_t a[4][4]; out[threadIdx.x / 32 * 1024 + threadIdx.x % 32 / 4 * 64 + threadIdx.x % 4 * 2] = x.at(0, 0)->at[0];",
+        "Leave that to wgmma",
+    ),
 ]
 
 SWIZZLE, WGMMA, RING = (f"kernels/common/{name}.cuh" for name in ("swizzle", "wgmma", "ring"))

@@ -111,7 +111,7 @@ def _check_parts() -> None:
             forward_pass, sampler, graphs = vars(core.runner).values()
             found = [
                 "".join(each.__name__ for each in forward_pass.model.rewrites) or "no rewrite",
-                type(forward_pass.backend).__name__,
+                type(getattr(forward_pass.backend, "inner", forward_pass.backend)).__name__,
                 sampler.draw.__name__,
                 sampler.greedy.__name__ if sampler.greedy else "no greedy",
             ]

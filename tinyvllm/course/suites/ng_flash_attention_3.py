@@ -8,6 +8,7 @@ import numpy as np
 from tinyvllm.attention.backend import StepLayout
 from tinyvllm.attention.hopper import HopperBackend
 from tinyvllm.attention.kv_cache import KVCache
+from tinyvllm.attention.tensor_core import TensorCoreBackend
 from tinyvllm.course.experiments.traffic import llama_config
 from tinyvllm.course.grading.comparing import case, compare, random_bf16, refuses, require, same
 from tinyvllm.course.suites import on_each_device
@@ -76,7 +77,7 @@ def _far_from_zero() -> None:
 def _backend() -> None:
     scene = Scene(SMALL, [7, 9])
     config = dataclasses.replace(llama_config(), layers=2, heads=2, kv_heads=1, head_dim=64)
-    backend = HopperBackend(cache := KVCache(config, len(scene.tables), 5))
+    backend = HopperBackend(TensorCoreBackend(cache := KVCache(config, len(scene.tables), 5)))
     rows, tile_starts = tiled([(4, 7)], first_row=1)
     qkv, tokens, out, exact = scene.step(rows := [(1, 8), *rows])
     pool = scene.pool.copy()

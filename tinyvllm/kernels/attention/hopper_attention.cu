@@ -1,3 +1,4 @@
+// Promoted from notebooks/Gb_flash_attention_3.ipynb.
 // Attention for the tokens of prompts, on Hopper. The arguments are prefill_attention's, and the
 // number of tiles. A block stays on its SM for many jobs. Warpgroup 2 fetches, and 0 and 1 compute.
 #include "hopper_rows.cuh"
@@ -58,22 +59,22 @@ __device__ void consume(Tiles& ring, unsigned& n, const Job& job, PingPong& turn
         wgmma_commit(), turns.pass();
         wgmma_wait<0>(own.scores, own.sums);
     };
-    auto softmax = [&](int key, bool is_first) {
+    auto weigh = [&](int key, bool is_first) {
         if (key + TILE_ROWS - 1 > job.start)
             for (int half = 0; half < 2; ++half) own.hide_future(half, job.position(own.row(half)) - key);
-        own.softmax(is_first);
+        softmax(own, is_first);
     };
 
     Tile& first_keys = ring.take(n);
     multiply([&] { own.score(first_keys); });
     ring.release(n++);
-    softmax(0, true);
+    weigh(0, true);
     int last_key = __shfl_sync(ALL_LANES, job.position(TILE_ROWS - 1), 0);
     for (int key = TILE_ROWS; key <= last_key; key += TILE_ROWS) {
         Tile &values = ring.take(n), &keys = ring.take(n + 1);  // The last tile's, and this one's.
         multiply([&] { own.score(keys), own.mix(values); });
         ring.release(n++), ring.release(n++);
-        softmax(key, false);
+        weigh(key, false);
     }
     Tile& last_values = ring.take(n);
     multiply([&] { own.mix(last_values); });

@@ -1,3 +1,4 @@
+# Promoted from notebooks/Gb_flash_attention_3.ipynb.
 """Attention for the tokens of prompts, with Hopper's wgmma."""
 
 import math

@@ -1,3 +1,4 @@
+// Promoted from notebooks/Gb_flash_attention_3.ipynb.
 // The registers of a warpgroup that attends for 64 rows, of which each lane has a part of two.
 #include "heads.cuh"
 #include "row_softmax.cuh"
@@ -65,17 +66,6 @@ struct Rows {
         return added;
     }
 
-    // After the first tile it tries the maximum that it has, and raises that only if it must.
-    __device__ void softmax(bool is_first) {
-        float upper = INFINITY, lower = INFINITY;
-        if (!is_first) upper = weigh(0), lower = weigh(1);
-        if (is_first || __any_sync(ALL_LANES, upper + lower > 1e6f)) {
-            raise(0), raise(1);
-            upper = weigh(0), lower = weigh(1);
-        }
-        share[0] += upper, share[1] += lower;
-    }
-
     // Divides a row by its total, and writes it if it is wanted.
     __device__ void store(int half, bf16x8* to, bool is_wanted) {
         float total = share[half];
@@ -88,3 +78,14 @@ struct Rows {
         }
     }
 };
+
+// Takes in a tile of scores. After the first, it tries the maximum that it has.
+__device__ void softmax(Rows& own, bool must_raise) {
+    float upper = 0.0f, lower = 0.0f;
+    if (!must_raise) upper = own.weigh(0), lower = own.weigh(1);
+    if (must_raise || __any_sync(ALL_LANES, upper + lower > 1e6f)) {
+        own.raise(0), own.raise(1);
+        upper = own.weigh(0), lower = own.weigh(1);
+    }
+    own.share[0] += upper, own.share[1] += lower;
+}

@@ -1,3 +1,4 @@
+// Promoted from notebooks/G_hopper.ipynb.
 // A barrier in shared memory, at which arriving and waiting are separate acts. When enough threads
 // have arrived, its phase is complete and the next begins. What they did before is then visible to
 // whoever waits for that phase.

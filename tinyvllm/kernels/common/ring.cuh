@@ -1,3 +1,4 @@
+// Promoted from notebooks/G_hopper.ipynb.
 // A ring buffer in shared memory, which one warpgroup fills for others. Both sides number its
 // loads from 0, and load n goes into stage n % COUNT.
 #include "mbarrier.cuh"

@@ -1,3 +1,4 @@
+// Promoted from notebooks/G_hopper.ipynb.
 // A tile in shared memory, laid out as wgmma reads it. It is cut into panels of 64 columns, so a
 // panel's row is 128 bytes. The 128-byte swizzle puts chunk c of row r in place c ^ (r % 8).
 #include "shared_tiles.cuh"

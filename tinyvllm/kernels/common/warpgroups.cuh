@@ -1,3 +1,4 @@
+// Promoted from notebooks/Gb_flash_attention_3.ipynb.
 // For a block whose warpgroups have different roles.
 #include "mbarrier.cuh"
 #include "reduce.cuh"

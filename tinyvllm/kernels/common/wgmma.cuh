@@ -1,3 +1,4 @@
+// Promoted from notebooks/G_hopper.ipynb.
 // c += a @ b, for a of 64 by 16 and b of 16 by N, by a warpgroup. N is 64 or 128. Warp w has rows
 // 16 * w to 16 * w + 15 of c, as N / 8 of mma's C fragments side by side. b is a descriptor, of a
 // tile that is (N, 16), or if TRANSPOSED, (16, N). Without ADD, c is overwritten.

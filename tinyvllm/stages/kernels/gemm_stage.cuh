@@ -1,3 +1,4 @@
+// Promoted from notebooks/G_hopper.ipynb.
 // One step of out = x @ weight.T, for a block of 128 tokens (blockIdx.x) by 256 outputs (y).
 // The tiles must divide the matrices. Warpgroups 0 and 1 each have 64 of the tokens.
 #include "swizzle.cuh"
