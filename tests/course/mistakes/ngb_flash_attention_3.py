@@ -20,8 +20,8 @@ PROMOTIONS = [
     (KERNEL, "min(key + row, last_key)", "key + row", "chunks at positions"),
     (KERNEL, "key + TILE_ROWS - 1 > job.start", "key > job.start", "wrong"),
     (KERNEL, "wait_for_earlier_kernels();", "", "never calls"),
-    (ROWS, "upper + lower > 1e6f", "upper > 1e6f", "scores 85 above"),
-    (ROWS, "upper + lower > 1e6f", "isinf(upper + lower)", "scores 85 above"),
+    (ROWS, "upper + lower > 1e6f", "upper > 1e6f", "scores 87 above"),
+    (ROWS, "upper + lower > 1e6f", "isinf(upper + lower)", "scores 87 above"),
     (ROWS, ", share[half] *= shrink", "", "wrong"),
     ("attention/hopper.py", "self.inner.reset()", "pass", "reset"),
 ]

@@ -65,9 +65,9 @@ def _far_from_zero() -> None:
         moved[:, :2, 0], moved[:, 2, 0] = 8, shift
         _prefill(Scene(SMALL, [264], qkv=[moved]), [(256, 264)], f"every score near {shift}")
 
-    # One query alone meets the key, in a lane's upper or lower row. At 85 its weight is still
+    # One query alone meets the key, in a lane's upper or lower row. At 87 its weight is still
     # finite, and its sums are not.
-    for token, rise in [(257, 9), (257, 85), (262, 85), (262, 2000)]:
+    for token, rise in [(257, 9), (257, 87), (262, 87), (262, 2000)]:
         moved = rows.copy()
         moved[token, 1, 0], moved[token - 100, 2, 0], moved[token - 100, 3] = 8, rise, 64
         detail = f"one later key that scores {rise} above the first ones"
