@@ -22,7 +22,7 @@ EXERCISES = [
     ("wgmma_wait<0>(hidden);", "", "still in use"),
     (
         "uint32_t a[4][4];",
-        "uint32_t a[4][4]; out[threadIdx.x / 32 * 1024 + threadIdx.x % 32 / 4 * 64 + threadIdx.x % 4 * 2] = x.at(0, 0)->at[0];",
+        "uint32_t a[4][4]; c[0][0] = 1e-9f * x.at(0, 0)->at[0];",
         "Leave that to wgmma",
     ),
 ]

@@ -22,8 +22,8 @@ __device__ void products(float* out, SwizzledTile<64, 128>& a, SwizzledTile<128,
     wgmma<true>(c, own.at, b.descriptor(16, 0));
     wgmma_commit();
     wgmma_wait<0>(c);
-    for (int i = 0; i < N / 2; ++i)
-        out[(strip + lane / 4 + i % 4 / 2 * 8) * N + i / 4 * 8 + lane % 4 * 2 + i % 2] = c[i / 4][i % 4];
+    out += (strip + lane / 4) * N + lane % 4 * 2;
+    for (int i = 0; i < N / 2; ++i) out[i % 4 / 2 * 8 * N + i / 4 * 8 + i % 2] = c[i / 4][i % 4];
 }
 __global__ void multiply(float* narrow, float* wide, const bf16x8* a, const bf16x8* b) {
     struct Tiles { SwizzledTile<64, 128> a; SwizzledTile<128, 128> b; };

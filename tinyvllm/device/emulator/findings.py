@@ -173,6 +173,11 @@ class Explainer:
                     f"{report.tell(second, 'started a wgmma')}\n{self._did(action)}\nIt belongs "
                     "to the tensor cores until wgmma_commit(), and a wgmma_wait for that group."
                 )
+            case Outcome.NO_WGMMA_WAIT:
+                return "race", (
+                    f"an accumulator that is still in use.\n{self._did('started a wgmma')}\n"
+                    "It finished without a wgmma_commit(), and a wgmma_wait for that group."
+                )
             case Outcome.BUSY_OPERAND:
                 write = report.tell(second, "wrote there") if second.site else "A copy began there"
                 return "race", (

@@ -37,6 +37,14 @@ inline const Accumulator* touch(uintptr_t address) {
     return nullptr;
 }
 
+// One that the thread has yet to wait for, if there is any.
+const Accumulator* unfinished() {
+    const Known& known = of_threads[current_thread];
+    for (const Accumulator& each : known.all)
+        if (each.latest > known.finished) return &each;
+    return nullptr;
+}
+
 void fence() {
     Known& known = of_threads[current_thread];
     is_in_use = known.has_fence = true;

@@ -47,6 +47,15 @@ void settle_block() {
     stop(outcome, finding);
 }
 
+void finish_thread() {
+    settle_thread();
+    if (auto* busy = accumulators::is_in_use ? accumulators::unfinished() : nullptr) {
+        Finding finding = {};
+        finding.first = {current_thread, busy->site, WRITE, current_block};
+        fail(NO_WGMMA_WAIT, finding);
+    }
+}
+
 void start_block() {
     ordering::start_block();
     accumulators::reset();

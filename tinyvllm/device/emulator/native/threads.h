@@ -156,7 +156,7 @@ void run_threads() {
     for (;;) {
         if (launch->checked) ordering::start_thread();
         launch->entry();
-        if (launch->checked) checker::settle_thread();
+        if (launch->checked) checker::finish_thread();
         all[current_thread].resume = nullptr, all[current_thread].copies = 0;
         warps[current_warp].alive &= ~(1u << current_thread % 32);
         if (void* resume = advance().resume) {
