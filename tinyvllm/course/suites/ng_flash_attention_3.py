@@ -1,7 +1,6 @@
 """Notebook Gb: prefill attention with wgmma, and its backend."""
 
 import dataclasses
-from functools import partial
 
 import numpy as np
 
@@ -34,11 +33,11 @@ def check_hopper_attention() -> None:
     _backend()
     scene = Scene(SMALL, [2])
     qkv, metadata, out, _ = scene.step([(0, 0), (0, 1)])
-    work = partial(hopper_attention, out, qkv, scene.keys, scene.values, metadata)
+    arguments = qkv, scene.keys, scene.values, metadata, tiled([(0, 2)])[1]
     with marking():
-        run_watching_waits(lambda: work(tiled([(0, 2)])[1]), lets_next_start=False)
+        run_watching_waits(lambda: hopper_attention(out, *arguments), lets_next_start=False)
     with refuses("an `out` with fewer rows than qkv"):
-        hopper_attention(out[:1], *work.args[1:], tiled([(0, 2)])[1])
+        hopper_attention(out[:1], *arguments)
 
 
 def _prefill(
