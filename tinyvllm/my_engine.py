@@ -17,6 +17,7 @@ _PACKAGE = Path(__file__).resolve().parent
 _LOADER, _LINEAR = "kernels/loader.py", "kernels/gemm/linear.py"
 _TENSOR_GEMM = "stages/kernels/tensor_gemm.py"
 _FOR_QUANTIZATION = {"models/llama.py": "quantized_linear", "engine/assembly.py": "open_checkpoint"}
+_TENSOR_ATTENTION = "kernels/attention/tensor_attention.cu"
 
 Files = Mapping[str, Path]  # The learner's, by the path in the package that each stands in for.
 
@@ -52,6 +53,8 @@ def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options:
         _import(_LOADER).stand_ins.update(loader.stand_ins | kernels)
         if options["tuned"] and _TENSOR_GEMM in files:
             vars(_import(_LINEAR))["linear"] = _import(_TENSOR_GEMM).tensor_gemm
+        if _TENSOR_ATTENTION in files:  # Hopper's kernel would take the place of theirs.
+            vars(_import("attention/choosing.py"))["with_wgmma"] = lambda backend: backend
         return _import("llm.py").LLM(model, **options)
 
 
