@@ -111,6 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 _MODEL_HELP = "a folder or Hub id (default: $TINYVLLM_MODEL, or SmolLM2-135M-Instruct)"
+_KV_HELP = "fp8 makes room for twice the tokens (default: auto, which is bfloat16)"
 
 
 def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -122,6 +123,7 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="default: a new one each run")
     parser.add_argument("--max-model-len", type=int)
     parser.add_argument("--gpu-memory-utilization", type=float, default=0.9)
+    parser.add_argument("--kv-cache-dtype", default="auto", help=_KV_HELP)
     parser.add_argument(
         "--my-kernels", action="store_true", help="use the kernels that passed your exercises"
     )
@@ -158,6 +160,7 @@ def _add_server_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         parser.add_argument(f"--{flag}", type=int, help="as for LLM")
     parser.add_argument("--gpu-memory-utilization", type=float, default=0.9, help="as for LLM")
+    parser.add_argument("--kv-cache-dtype", default="auto", help=_KV_HELP)
     _add_my_engine_arguments(parser)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from tinyvllm.validation import check_flag, check_integer, check_number, unwrap_numpy
 
 _CHOICES = {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors", "dummy")}
+_CHOICES["kv_cache_dtype"] = ("auto", "bfloat16", "fp8", "fp8_e4m3")
 _DEFAULT_WHEN_NONE = {"max_num_seqs", "max_num_batched_tokens", "block_size", "seed"}
 _DEFAULT_WHEN_NONE |= {"enable_prefix_caching", "enforce_eager"}
 
@@ -30,6 +31,7 @@ class EngineConfig:
     max_num_seqs: int = 256
     max_num_batched_tokens: int = 8192
     block_size: int = 16
+    kv_cache_dtype: str = "auto"
     num_gpu_blocks_override: int | None = None
     gpu_memory_utilization: float = 0.9
     enable_prefix_caching: bool = True
@@ -53,6 +55,10 @@ class EngineConfig:
             check_flag("tuned", self.tuned)
         check_number("gpu_memory_utilization", self.gpu_memory_utilization, 0, 1, above=True)
         check_integer("seed", self.seed, 0)
+
+    @property
+    def has_fp8_cache(self) -> bool:
+        return self.kv_cache_dtype.startswith("fp8")
 
 
 def read_options(arguments: dict[str, Any]) -> EngineConfig:

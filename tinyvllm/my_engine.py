@@ -3,17 +3,22 @@
 import functools
 import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tinyvllm.config import EngineConfig
 from tinyvllm.kernels import loader
 from tinyvllm.swapping import module_name, swapped
 
 _PACKAGE = Path(__file__).resolve().parent
 _LOADER, _LINEAR = "kernels/loader.py", "kernels/gemm/linear.py"
 _TENSOR_GEMM = "stages/kernels/tensor_gemm.py"
+# Their specifications know only a bf16 KV cache, and no check holds them to another.
+_BF16_CACHE_ONLY = {"sizing.py", "assembly.py", "paging.py", "flash.cuh", "queries.cuh"}
+_BF16_CACHE_ONLY |= {f"{kind}_attention.cu" for kind in ("decode", "prefill", "tensor", "split")}
+_BF16_CACHE_ONLY |= {"head_group.cuh"}
 
 Files = Mapping[str, Path]  # The learner's, by the path in the package that each stands in for.
 
@@ -33,6 +38,16 @@ def my_files(folder: Path | None = None) -> dict[str, Path]:
     }
 
 
+def check_cache_dtype(kv_cache_dtype: str, paths: Iterable[str]) -> None:
+    """Refuse a KV cache that the learner's files were not written for."""
+    unfit = sorted(_BF16_CACHE_ONLY & {Path(path).name for path in paths})
+    if EngineConfig(kv_cache_dtype=kv_cache_dtype).has_fp8_cache and unfit:
+        raise ValueError(
+            f"kv_cache_dtype={kv_cache_dtype!r} cannot be used with your {', '.join(unfit)}: the "
+            "exercises ask only for a bf16 KV cache. Leave that option out, or use our parts."
+        )
+
+
 def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options: Any) -> Any:
     """An `LLM` with copies of the package's modules to itself, so that others are not affected."""
     if not (files := my_files() if files is None else files):
@@ -40,6 +55,7 @@ def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options:
             f"There is no part of yours in {my_folder()} yet. Pass a build in exercises/ to add "
             "one; `tinyvllm check` lists them."
         )
+    check_cache_dtype(options.get("kv_cache_dtype", "auto"), files)
     options["tuned"] = options.get("tuned") or False  # Part IV's kernels bypass the plain ones.
     python = {path: _PACKAGE / path for path in (_LOADER, _LINEAR)}  # Both are changed below.
     python |= {path: file for path, file in files.items() if file.suffix == ".py"}

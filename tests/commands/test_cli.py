@@ -29,6 +29,7 @@ def test_chat_remembers_until_told_to_forget():
         (["generate", ""], "prompt is empty"),
         (["generate", "Hi", "--top-p", "2"], "top_p must be"),
         (["generate", "Hi", "--model", "./absent"], "neither a folder nor a Hub id"),
+        (["generate", "Hi", "--kv-cache-dtype", "fp8_e5m2"], "kv_cache_dtype must be"),
         (["bench", "speed"], "no workload speed"),
         (["check", "99"], "none for 99"),
         (["course", "reset", "cli.py"], "not a promoted file"),

@@ -39,6 +39,7 @@ def result_of(source, *arguments, dtype=np.float32, name="k"):
         "#if 0\n__global__ void k(int* o, int a) {\n#else\n__global__ void k(float* o, float a) {\n"
         "#endif\n*o = a; }",
         "__global__ void k(float* o,\n#ifdef X\nint a\n#else\nfloat a\n#endif\n) { *o = a; }",
+        '#ifdef X\n#include "absent.cuh"\n#endif\n__global__ void k(float* o, int a) { *o = a; }',
         "void __global__ k(float* o, float a) { *o = a; }",
         'extern "C" { __global__ static void __launch_bounds__(2 * (32)) '
         "k(float o[], double a) { *o = a; } }",

@@ -55,6 +55,7 @@ def test_bf16_rounds_as_ml_dtypes_does():
         ("__global__ int f() { return 1; }", "void"),
         ("__global__ void f(int*) {}\n__global__ void f(float*) {}", "no two may share"),
         ('#include "absent.cuh"', "no header named"),
+        ('#define WANTED\n#ifdef WANTED\n#include "absent.cuh"\n#endif', "no header named"),
         ("__global__ void f(float& x) {}", "cannot be passed from Python"),
     ],
 )

@@ -12,13 +12,13 @@ def limit_seconds(workload: Workload, config: ModelConfig, rates: Rates) -> floa
     """Prefill's operations, then each decode step's weights and distinct keys and values."""
     in_layers = layer_parameters(config)
     weight_bytes = bf16.itemsize * (in_layers + config.vocab_size * config.hidden_size)
-    shared = workload.shared
+    shared, distinct = workload.shared, workload.prefixes * workload.shared
 
-    tokens = shared + sum(own for own, _ in workload.lengths)
-    pairs = shared**2 / 2 + sum(own * (shared + own / 2) for own, _ in workload.lengths)
+    tokens = distinct + sum(own for own, _ in workload.lengths)
+    pairs = distinct * shared / 2 + sum(own * (shared + own / 2) for own, _ in workload.lengths)
     operations = 2 * in_layers * tokens + 4 * pairs * config.layers * config.heads * config.head_dim
     prefill = max(operations / rates.operations, weight_bytes / rates.bytes)
 
     steps = max(new for _, new in workload.lengths) - 1  # Prefill gives the first token.
-    cached = steps * shared + sum((new - 1) * (own + new / 2) for own, new in workload.lengths)
+    cached = steps * distinct + sum((new - 1) * (own + new / 2) for own, new in workload.lengths)
     return prefill + (steps * weight_bytes + cached * kv_bytes_per_token(config)) / rates.bytes

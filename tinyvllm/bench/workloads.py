@@ -1,10 +1,11 @@
 """The workloads, and the method that times them. docs/benchmarks.md explains both."""
 
+import itertools
 import random
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -25,6 +26,7 @@ class Workload:
     temperature: float = 0.0
     top_p: float = 1.0
     repetition_penalty: float = 1.0
+    prefixes: int = 1  # How many different runs of `shared` tokens there are. Requests alternate.
 
     @property
     def output_tokens(self) -> int:
@@ -52,6 +54,7 @@ EXTRA_WORKLOADS = {
     "first-token": Workload([(100, 1)]),
     "batch64": Workload([(128, 128)] * 64, temperature=0.7),
     "penalty": Workload([(128, 128)] * 64, temperature=0.7, repetition_penalty=1.1),
+    "system-prompts": replace(WORKLOADS["shared-prefix"], prefixes=8),
 }
 ALL_WORKLOADS = WORKLOADS | EXTRA_WORKLOADS
 
@@ -75,8 +78,9 @@ def time_once(engine: Contender, workload: Workload) -> float:
         ids: list[int] = np.random.default_rng().integers(0, highest + 1, count).tolist()
         return ids
 
-    prefix = fresh_ids(workload.shared)
-    generate = engine.prepare([prefix + fresh_ids(own) for own, _ in workload.lengths], workload)
+    prefixes = itertools.cycle([fresh_ids(workload.shared) for _ in range(workload.prefixes)])
+    prompts = [next(prefixes) + fresh_ids(own) for own, _ in workload.lengths]
+    generate = engine.prepare(prompts, workload)
     start = time.perf_counter()
     made = generate()
     elapsed = time.perf_counter() - start

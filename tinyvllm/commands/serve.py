@@ -15,6 +15,7 @@ from tinyvllm.validation import check_integer
 _ENGINE_OPTIONS = (
     "max_model_len",
     "max_num_seqs",
+    "kv_cache_dtype",
     "max_num_batched_tokens",
     "num_gpu_blocks_override",
     "gpu_memory_utilization",

@@ -11,6 +11,7 @@ from tinyvllm.commands.choosing import engine_choice
 from tinyvllm.engine.prompts import PromptLike
 from tinyvllm.kernels import loader
 from tinyvllm.loading.hub import chosen_model
+from tinyvllm.my_engine import check_cache_dtype
 
 
 def generate(arguments: Namespace) -> int:
@@ -54,11 +55,14 @@ def _opened(arguments: Namespace) -> Iterator[tuple[LLM, SamplingParams]]:
         max_tokens=arguments.max_tokens,
     )
     plain = {"tuned": False} if arguments.my_kernels else {}  # Fused kernels would bypass them.
-    with loader.replaced(_learners_kernels() if arguments.my_kernels else {}):
+    kernels = _learners_kernels() if arguments.my_kernels else {}
+    check_cache_dtype(arguments.kv_cache_dtype, kernels)
+    with loader.replaced(kernels):
         llm = LLM(
             arguments.model or chosen_model(),
             max_num_seqs=1,  # So the cache takes only what one conversation can fill.
             max_model_len=arguments.max_model_len,
+            kv_cache_dtype=arguments.kv_cache_dtype,
             gpu_memory_utilization=arguments.gpu_memory_utilization,
             **plain | engine_choice(arguments),
         )

@@ -14,6 +14,7 @@ PAST_THE_END = "entry points"  # How the file name of whatever is appended to th
 ReadHeader = Callable[[str], str]
 
 _INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
+_IFDEF = re.compile(r"\s*#\s*ifdef\s+([A-Za-z]\w*)\s*")  # The compiler's own names begin with _.
 _END_OF_BRANCH = re.compile(r"\s*#\s*(el|endif)(?!.*/\*(?!.*\*/)).*(?<!\\)")
 
 
@@ -48,13 +49,22 @@ class Source:
             elif header not in files:
                 paste(header, _header(header, read_header, where))
 
+        def is_switched_off(previous_line: str) -> bool:
+            """By an #ifdef of a name that nothing has defined. The header need not even exist."""
+            if not (guard := _IFDEF.fullmatch(previous_line)):
+                return False
+            before = headers.preamble(included, "") + "\n".join(lines)
+            return not re.search(rf"#\s*define\s+{guard[1]}\b", before)
+
         def paste(name: str, text: str) -> None:
             files[name] = text = text.removeprefix("\ufeff").replace("\r\n", "\n")
             lines.append(f'#line 1 "{name}"')
-            rows = zip(text.split("\n"), blank_comments(text).split("\n"), strict=True)
+            codes = blank_comments(text).split("\n")
+            rows = zip(text.split("\n"), codes, strict=True)
             for number, (line, code) in enumerate(rows, start=1):
                 if found := "include" in code and _INCLUDE.match(line):
-                    include(found[2], found[1] == "<", _quote(name, number, line))
+                    if number == 1 or found[1] == "<" or not is_switched_off(codes[number - 2]):
+                        include(found[2], found[1] == "<", _quote(name, number, line))
                 else:
                     lines.append("" if code.split() == ["#pragma", "once"] else line)
                 # Whatever is added to a branch that is not taken moves the lines after it.

@@ -3,6 +3,7 @@
 
 from pathlib import Path
 
+from tinyvllm.attention.backend import AttentionBackend
 from tinyvllm.attention.kv_cache import KVCache
 from tinyvllm.attention.paged import PagedBackend
 from tinyvllm.attention.tensor_core import TensorCoreBackend
@@ -70,8 +71,14 @@ def build_runner(
 
     # Before sm_80, tensor cores cannot multiply bf16.
     backend = TensorCoreBackend if tuned and current().sm >= 80 else PagedBackend
-    cache = KVCache(config, num_blocks, options.block_size)
+    attention: AttentionBackend
+    if options.has_fp8_cache:  # Appendix Ec.
+        from tinyvllm.attention.fp8_cache import Fp8Backend, Fp8Cache
+
+        attention = Fp8Backend(Fp8Cache(config, num_blocks, options.block_size), backend)
+    else:
+        attention = backend(KVCache(config, num_blocks, options.block_size))
     buffers = allocate_activations(config, budget, requests)
-    forward_pass = ForwardPass(model, backend(cache), buffers, max_table)
+    forward_pass = ForwardPass(model, attention, buffers, max_table)
     graphs = CudaGraphs(requests, min(GRAPH_TOKENS, budget) if tuned else 0)
     return ModelRunner(forward_pass, sampler, None if options.enforce_eager else graphs)

@@ -42,7 +42,7 @@ def pool_blocks(config: ModelConfig, options: EngineConfig) -> int:
     free, total = device.memory()
     weights = bf16.itemsize * sum(map(math.prod, tensor_shapes(config).values()))
     working = working_bytes(config, options) + _HEADROOM
-    block_bytes = options.block_size * kv_bytes_per_token(config)
+    block_bytes = options.block_size * kv_bytes_per_token(config) // (1 + options.has_fp8_cache)
     room = free - weights - working
 
     if blocks := options.num_gpu_blocks_override:

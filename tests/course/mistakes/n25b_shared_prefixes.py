@@ -1,7 +1,6 @@
 """Notebook 25b."""
 
-PREFIX = "kernels/attention/shared_prefix.cu"
-WAIT = "wait_for_earlier_kernels();"
+GROUPS, PREFIX = "kernels/attention/prefix_groups.cu", "kernels/attention/shared_prefix.cu"
 
 EXERCISES = [
     ("scores.max(axis=1, keepdims=True)", "0 * scores[:, :1]", "own `partial`"),
@@ -30,17 +29,18 @@ EXERCISES = [
 ]
 
 PROMOTIONS = [
-    (PREFIX, "ours[block] != theirs[block]", "false", "another prefix"),
-    (PREFIX, "block += 32", "block += 64", "find_shared"),
-    (PREFIX, " || positions[token] < 0", "", "one row is padding"),
-    (PREFIX, "block_max(-length)", "warp_max(-length)", "find_shared"),
-    (PREFIX, "tables + table_starts[first];\n    wait", "tables;\n    wait", "a prefix each"),
-    (
-        PREFIX,
-        WAIT,
-        "if (shared[blockIdx.z] == 0) return;wait_for_earlier_kernels();",
-        "wait_for_earlier_kernels",
-    ),
+    (GROUPS, "ours[last] == theirs[last]", "true", "two prompts alternate"),
+    (GROUPS, "min(positions[row], positions[other])", "positions[row] + 32", "a plan for"),
+    (GROUPS, "block_best(saving(keys, sharers), other)", "block_best(keys, other)", "short fam"),
+    (GROUPS, "if (__syncthreads_or(differs)) keys = 0;", "", "differs at [0] alone"),
+    (GROUPS, " && theirs.y == ours.y", "", "a race"),
+    (GROUPS, "saving(ours.y, size) > 0", "ours.y > 0", "groups have 3 and 4"),
+    (GROUPS, "if (cut < 0)", "if (false)", "a prefix each"),
+    (GROUPS, " + cut / BLOCK_SIZE", "", "a prefix each"),
+    (PREFIX, "table_starts[members[0]]", "table_starts[0]", "a prefix each"),
+    (PREFIX, "members[min(own.row + 8 * r, rows - 1)]", "own.row", "a prefix each"),
+    (PREFIX, "tile += gridDim.z", "tile += count", "more tiles than thread blocks"),
+    (PREFIX, "count == 0 &&", "false &&", "wait_for_earlier_kernels"),
     (
         "attention/tensor_core.py",
         "self.cascade.plan(layout.decodes, len(layout.decodes.positions))",

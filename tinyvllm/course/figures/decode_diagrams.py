@@ -1,7 +1,5 @@
 """Drawings of decode attention: how its keys are split, and who shares them."""
 
-from collections.abc import Sequence
-
 from tinyvllm.course.figures.diagrams import arrow, box, canvas
 from tinyvllm.course.figures.plots import AMBER, BLUE, GREEN, GREY, PINK, RED
 
@@ -56,16 +54,47 @@ def permuted_reduction() -> None:
             axes.text(number + 0.5, y + 1.6, str(number), ha="center", size=7, color=GREY)
 
 
-def common_prefix(tables: Sequence[Sequence[int]]) -> None:
-    """Block tables, and the entries on which they all agree."""
-    agree = [len(set(column)) == 1 for column in zip(*tables, strict=False)]
-    shared, rows = [*agree, False].index(False), len(tables)
-    axes = canvas(max(map(len, tables)) + 1, rows + 1, "Four block tables", 0.9 + 0.4 * rows)
-    for request, table in enumerate(tables):
-        axes.text(0.9, request + 0.5, f"request {request}", ha="right", va="center")
-        for entry, block in enumerate(table):
-            colour = BLUE if entry < shared else AMBER
-            box(axes, entry + 1, request + 0.1, (0.92, 0.8), f"KV block {block}", colour)
-    axes.plot([shared + 0.96] * 2, [0, rows + 0.8], color=RED, linestyle="--")
-    axes.text(1 + shared / 2, rows + 0.6, "the prefix: all agree", ha="center", color=BLUE)
-    axes.text(shared + 1.1, rows + 0.6, "the suffixes, from the first disagreement", color=GREY)
+def prefix_tree() -> None:
+    """Eight requests, as paths through the texts that they begin with."""
+    axes = canvas(100, 9.2, "Block tables form a tree. Each request is a path from the left", 3.4)
+    box(axes, 0, 0.1, (22, 6.8), "a system prompt\nup to key 512\n7 requests", BLUE)
+    box(axes, 23, 0.1, (52, 4.8), "a document\nup to key 2,048\n5 requests", GREEN)
+    for y, request in enumerate([0, 2, 3, 5, 7, 1, 6, 4]):
+        left, width = (76, 12) if y < 5 else (23, 20) if y < 7 else (0, 34)
+        box(axes, left, y + 0.1, (width + request, 0.8), f"request {request}", AMBER, 8)
+    axes.text(100, 8.8, "keys →", ha="right", color=GREY)
+
+
+def grouping(prefixes: str = "ABA-BAABAB") -> None:
+    """A letter for the prefix that each row has chosen, and a dash for none."""
+    colours, count = {"A": BLUE, "B": GREEN, "-": GREY}, len(prefixes)
+    axes = canvas(count + 2, 5.4, "The rows stay where they are. A tile is a run of `order`", 2.7)
+    order = sorted(range(count), key=lambda row: prefixes.index(prefixes[row]))
+    for place, row in enumerate(order):
+        colour, name = colours[prefixes[row]], prefixes[row].replace("-", "none")
+        box(axes, 2 + row, 0.2, (0.9, 1.2), f"row {row}\n{name}", colour, 8)
+        box(axes, 2 + place, 3.4, (0.9, 0.9), str(row), colour)
+        arrow(axes, (2.45 + row, 1.4), (2.45 + place, 3.4), colour)
+    for tile, name in enumerate("AB"):
+        first, rows = order.index(prefixes.index(name)), prefixes.count(name)
+        label = f"tile {tile}: {{{first}, {rows}}}"
+        axes.text(2 + first + rows / 2, 4.9, label, ha="center", color=colours[name])
+    for y, name in [(0.8, "chosen prefix"), (3.85, "order")]:
+        axes.text(1.8, y, name, ha="right", va="center")
+
+
+def suffix_views() -> None:
+    """Where two neighbours' block tables begin, as split_attention is told."""
+    axes = canvas(10, 4.6, "Both rows skip one KV block, and then attend to their suffixes", 2.5)
+    rows = {"in a group": (2, 4, 2), "in none": (3, 0, 5)}
+    for y, (name, (left, shared, own)) in zip((0.9, 3.2), rows.items(), strict=True):
+        axes.text(1.7, y + 0.45, name, ha="right", va="center")
+        for entry in range(shared + own):
+            text, colour = ("prefix", BLUE) if entry < shared else ("suffix", AMBER)
+            box(axes, left + entry, y, (0.94, 0.9), text, colour)
+        start = left + shared - 1
+        if not shared:
+            box(axes, start, y, (0.94, 0.9), "not its\nown", GREY, 8)
+        arrow(axes, (start, y - 0.7), (start, y), RED)
+        axes.text(start + 0.1, y - 0.4, "suffix_starts[row]", color=RED, size=9)
+        axes.text(start + 0.47, y + 1.25, "skipped", ha="center", color=GREY, size=9)

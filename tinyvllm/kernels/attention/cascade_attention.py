@@ -1,15 +1,19 @@
 # Promoted from notebooks/25b_shared_prefixes.ipynb.
-"""Decode attention that reads a shared prefix once for every 32 requests."""
+"""Decode attention that reads each shared prefix once for every 32 requests that have it."""
 
 import math
 
 import numpy as np
 
-from tinyvllm.device import Array, Module, empty
+from tinyvllm.device import Array, empty
 from tinyvllm.kernels.attention.paging import AttentionMetadata, paged_sizes
 from tinyvllm.kernels.attention.split_attention import WARPS, SplitAttention
-from tinyvllm.kernels.attention.tensor_attention import heads_per_block, tile_shape
+from tinyvllm.kernels.attention.tensor_attention import tile_shape
+from tinyvllm.kernels.common.rows import threads_for
 from tinyvllm.kernels.loader import load
+
+FEWEST_ROWS, MOST_ROWS = 16, 1024
+TILE_COST = 3
 
 
 class CascadeAttention:
@@ -18,24 +22,32 @@ class CascadeAttention:
     def __init__(self, heads: int, kv_heads: int, head_dim: int, block_size: int) -> None:
         self.sizes = {"HEADS": heads, "KV_HEADS": kv_heads, "HEAD_DIM": head_dim}
         self.sizes["BLOCK_SIZE"] = block_size
-        self.split, block_heads = SplitAttention(), heads_per_block(self.sizes)
-        self.groups, self.reset = heads // block_heads, self.split.reset
-        self.shared = empty(self.split.blocks, np.int32)
-        self.partials = empty((self.split.blocks, 32 * block_heads, head_dim + 8), np.float32)
+        self.split, self.shape = SplitAttention(), tile_shape(self.sizes)
+        self.head_groups, self.reset = heads // self.shape["BLOCK_HEADS"], self.split.reset
+        shape = self.split.blocks, 32 * self.shape["BLOCK_HEADS"], head_dim + 8
+        self.partials, self.tile_count = empty(shape, np.float32), empty(1, np.int32)
+        self.chosen, self.tiles = empty((2, MOST_ROWS, 2), np.int32)
+        self.order, self.shared, self.done_keys, *self.suffixes = empty((5, MOST_ROWS), np.int32)
 
     def parts(self, tokens: int) -> int:
-        """0 if there is not a tile of tokens, or if there are too many for `partials`."""
-        blocks = self.groups * math.ceil(tokens / 32)
-        return 0 if tokens < 32 else min(WARPS, self.split.blocks // blocks)
-
-    def kernels(self) -> Module:
-        return load("shared_prefix.cu", MOST_PARTS=WARPS, **tile_shape(self.sizes), **self.sizes)
+        """0 if the tokens are too few to gain, or too many for a thread block or for `partials`."""
+        if not FEWEST_ROWS <= tokens <= MOST_ROWS:
+            return 0
+        return min(WARPS, self.split.blocks // (self.head_groups * math.ceil(tokens / 32)))
 
     def plan(self, metadata: AttentionMetadata, tokens: int) -> None:
-        if self.parts(tokens):
-            self.kernels().find_shared[math.ceil(tokens / 32), 32 * 32](
-                self.shared, *metadata, tokens
-            )
+        if not (parts := self.parts(tokens)):
+            return
+        key_tile, grid = self.shape["KEY_TILE"], (tokens, threads_for(tokens))
+        rules = {"STEP": math.lcm(key_tile, self.sizes["BLOCK_SIZE"]), "SHORTEST": WARPS * key_tile}
+        kernels = load("prefix_groups.cu", TILE_COST=TILE_COST, **rules, **self.sizes)
+        kernels.choose_prefix[grid](self.chosen, self.tile_count, *metadata)
+        kernels.form_tiles.pdl[grid](
+            self.tiles, self.tile_count, self.order, self.shared, self.chosen
+        )
+        kernels.cut_prefix[grid](
+            *self.suffixes, self.done_keys, self.partials, self.shared, *metadata[:2], parts
+        )
 
     def __call__(
         self,
@@ -46,10 +58,18 @@ class CascadeAttention:
         metadata: AttentionMetadata,
         tokens: int,
     ) -> None:
-        if paged_sizes(qkv, keys, values, metadata) != self.sizes or tokens > len(qkv):
+        sizes = paged_sizes(qkv, keys, values, metadata)
+        if sizes | self.sizes != sizes or tokens > len(qkv):
             raise ValueError(f"These arrays are not for {tokens} tokens of {self.sizes}")
-        if parts := self.parts(tokens):
-            blocks = self.groups, parts, math.ceil(tokens / 32)
-            launch = self.kernels().shared_prefix.pdl[blocks, tile_shape(self.sizes)["THREADS"]]
-            launch(self.partials, self.shared, qkv, keys, values, *metadata[1:], tokens)
-        self.split(out, qkv, keys, values, metadata, tokens, (self.shared, self.partials, parts))
+        if not (parts := self.parts(tokens)):
+            return self.split(out, qkv, keys, values, metadata, tokens)
+        blocks = self.head_groups, parts, self.split.blocks // (self.head_groups * parts)
+        kernel = load("shared_prefix.cu", **self.shape, **sizes).shared_prefix
+        plan = self.tiles, self.tile_count, self.order, self.shared
+        kernel.pdl[blocks, self.shape["THREADS"]](
+            self.partials, *plan, qkv, keys, values, *metadata[1:]
+        )
+        positions, starts = (each[:tokens] for each in self.suffixes)
+        suffixes = AttentionMetadata(positions, starts, metadata.tables)
+        done = self.done_keys, self.partials, parts
+        self.split(out[:tokens], qkv[:tokens], keys, values, suffixes, tokens, done)

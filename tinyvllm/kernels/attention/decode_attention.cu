@@ -9,8 +9,8 @@
 
 constexpr int THREAD_GROUPS = THREADS / CHUNKS;
 
-__global__ void decode_attention(bf16* out, const bf16x8* qkv, const bf16x8* keys,
-                                 const bf16x8* values, const int* positions,
+__global__ void decode_attention(bf16* out, const bf16x8* qkv, const KVChunk* keys,
+                                 const KVChunk* values, const int* positions,
                                  const int* table_starts, const int* tables) {
     int head = blockIdx.x, token = blockIdx.y;
     int group = threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;

@@ -12,7 +12,7 @@ constexpr int KEY_TILE = 32;
 // sees. where(position) is that key's offset. A thread group with no `out` only helps to load.
 template <class Where>
 __device__ void flash(bf16x8* out, const bf16x8* own_query, int position, int context,
-                      const bf16x8* keys, const bf16x8* values, Where where) {
+                      const KVChunk* keys, const KVChunk* values, Where where) {
     __shared__ bf16x8 key_tile[KEY_TILE][CHUNKS], value_tile[KEY_TILE][CHUNKS];
     int first_chunk = threadIdx.x % LANES * 4;
     float query[32];

@@ -20,17 +20,17 @@ struct HeadGroup {
     RowSoftmax softmax;
 
     // Takes in the KEYS keys from `first`, or those of them that come before `end`.
-    __device__ void add(const bf16x8* keys, const bf16x8* values, const int* table, int kv_head,
+    __device__ void add(const KVChunk* keys, const KVChunk* values, const int* table, int kv_head,
                         int first, int end) {
         // Each lane looks up one key, and tells those who need it.
         int position = min(first + (int)threadIdx.x % KEYS, end - 1);
         int64_t offset = cache_offset(table, position, kv_head);
         Packed k[2][CHUNKS / 4], v[2][2][CHUNKS / 8];
         for (int n = 0; n < 2; ++n) {
-            const bf16x8* key = keys + __shfl_sync(ALL_LANES, offset, 8 * n + row);
+            auto* key = keys + __shfl_sync(ALL_LANES, offset, 8 * n + row);
             for (int j = 0; j < CHUNKS / 4; ++j) k[n][j] = load_once(key + 4 * j + quad);
             for (int e = 0; e < 2; ++e) {
-                const bf16x8* value = values + __shfl_sync(ALL_LANES, offset, 8 * n + 2 * quad + e);
+                auto* value = values + __shfl_sync(ALL_LANES, offset, 8 * n + 2 * quad + e);
                 for (int j = 0; j < CHUNKS / 8; ++j) v[n][e][j] = load_once(value + 8 * j + row);
             }
         }

@@ -21,10 +21,12 @@ def paged_sizes(
     qkv: Array, keys: Array, values: Array, metadata: AttentionMetadata
 ) -> dict[str, int]:
     """Check the arrays against each other, and return the defines that paging.cuh needs."""
-    _, block_size, kv_heads, head_dim = expect("keys", keys, bf16, (None,) * 4)
-    expect("values", values, bf16, keys.shape)
+    fp8 = {"FP8_CACHE": 1} if getattr(keys, "dtype", None) == np.uint8 else {}  # Appendix Ec.
+    _, block_size, kv_heads, head_dim = expect("keys", keys, np.uint8 if fp8 else bf16, (None,) * 4)
+    expect("values", values, keys.dtype, keys.shape)
     tokens, all_heads, _ = expect("qkv", qkv, bf16, (None, None, head_dim))
     expect("positions", metadata.positions, np.int32, (tokens,))
     expect("table_starts", metadata.table_starts, np.int32, (tokens,))
     expect("tables", metadata.tables, np.int32, (None,))
-    return head_sizes(all_heads - 2 * kv_heads, kv_heads, head_dim) | {"BLOCK_SIZE": block_size}
+    sizes = head_sizes(all_heads - 2 * kv_heads, kv_heads, head_dim)
+    return sizes | {"BLOCK_SIZE": block_size} | fp8

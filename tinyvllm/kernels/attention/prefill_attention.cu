@@ -5,8 +5,8 @@
 #include "flash.cuh"
 #include "paging.cuh"
 
-__global__ void prefill_attention(bf16x8* out, const bf16x8* qkv, const bf16x8* keys,
-                                  const bf16x8* values, const int* positions,
+__global__ void prefill_attention(bf16x8* out, const bf16x8* qkv, const KVChunk* keys,
+                                  const KVChunk* values, const int* positions,
                                   const int* table_starts, const int* tables,
                                   const int* tile_starts) {
     int head = blockIdx.y, last = tile_starts[blockIdx.x + 1] - 1;

@@ -89,7 +89,7 @@ struct Queries {
 };
 
 // Starts to copy a tile of keys, and their values.
-__device__ void fetch(Tile& key_tile, Tile& value_tile, const bf16x8* keys, const bf16x8* values,
+__device__ void fetch(Tile& key_tile, Tile& value_tile, const KVChunk* keys, const KVChunk* values,
                       const int* table, int first_key, int end) {
     int kv_head = blockIdx.x * BLOCK_HEADS / GROUP, chunk = threadIdx.x % CHUNKS;
 #pragma unroll
@@ -125,7 +125,7 @@ __device__ bool overflowed(const Queries& own) {  // Or came so near that a sum 
 
 // Takes in the keys from `begin`, which starts a tile, up to `end`: the last tile first.
 // The block's first token may see the keys up to `start`, and each of the others one more.
-__device__ void attend(Queries& own, const bf16x8* keys, const bf16x8* values, const int* table,
+__device__ void attend(Queries& own, const KVChunk* keys, const KVChunk* values, const int* table,
                        int begin, int end, int start) {
     __shared__ Tile key_tiles[2], value_tiles[2];
     for (bool is_retry = false;; is_retry = true) {

@@ -4,7 +4,7 @@
 #include "queries.cuh"
 
 __global__ void __launch_bounds__(THREADS, 1)
-tensor_attention(bf16x8* out, const bf16x8* qkv, const bf16x8* keys, const bf16x8* values,
+tensor_attention(bf16x8* out, const bf16x8* qkv, const KVChunk* keys, const KVChunk* values,
                  const int* positions, const int* table_starts, const int* tables,
                  const int* tile_starts) {
     int tile = gridDim.y - 1 - blockIdx.y;  // Late tiles have the most keys, so they go first.
