@@ -40,6 +40,8 @@ PROMOTIONS = [
     (PREFIX, "table_starts[members[0]]", "table_starts[0]", "a prefix each"),
     (PREFIX, "members[min(own.row + 8 * r, rows - 1)]", "own.row", "a prefix each"),
     (PREFIX, "tile += gridDim.z", "tile += count", "more tiles than thread blocks"),
+    (PREFIX, "__syncthreads();", "", "a race"),
+    (PREFIX, "softmax[r / 2][r % 2].total()", "softmax[0][r % 2].total()", "a prefix each"),
     (PREFIX, "count == 0 &&", "false &&", "wait_for_earlier_kernels"),
     (
         "attention/tensor_core.py",

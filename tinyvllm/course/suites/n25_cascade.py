@@ -45,9 +45,9 @@ def check_cascade() -> None:
         check_backend()
         first, second = decode(3, a=650), decode(300, b=970)
         crowd = [first, decode(40), second, PADDING] * 4 + [decode(9, a=640)] * 2
-        _attend(SMALL, "two groups with a prefix each", crowd + [PADDING] * 14 + [decode(7)])
-        crowd = [decode(own, a=290) for own in range(1, 35)] + [decode(2, b=256)] * 4
-        _attend(WIDE, "more tiles than thread blocks", [decode(1), *crowd], blocks=16)
+        _attend(SMALL, "two groups with a prefix each", crowd + [first] * 14 + [decode(7)])
+        crowd = [decode(own, a=290) for own in range(1, 34)] + [decode(2, b=256)] * 4
+        _attend(WIDE, "more tiles than thread blocks", [decode(1), *crowd], blocks=4, scale=100)
         _attend(SMALL, "too few to gain", [first] * 3)
         crowd = [decode(1, a=256), decode(1, b=288)] * 8
         _attend(WIDE, "two prefixes in turn", crowd, reads=256 + 288 + 16 * 16)
@@ -140,7 +140,12 @@ def _launcher() -> None:
 
 
 def _attend(
-    layout: Layout, detail: str, decodes: list[Decode], reads: int = 0, blocks: int = 64
+    layout: Layout,
+    detail: str,
+    decodes: list[Decode],
+    reads: int = 0,
+    blocks: int = 64,
+    scale: int = 3,
 ) -> None:
     """With `reads`, watch the launches: they may load that many keys."""
     heads, kv_heads, head_dim, block_size = layout
@@ -153,8 +158,8 @@ def _attend(
     upload(cache.keys[0], pool[0].astype(bf16))
     upload(cache.values[0], pool[1].astype(bf16))
 
-    # Sharp queries, so that the parts have very different maxima.
-    rows, qkv = random_bf16(tokens, heads + 2 * kv_heads, head_dim, scale=3)
+    # Sharp queries, so that the parts have very different maxima. At 100, `attend` retries.
+    rows, qkv = random_bf16(tokens, heads + 2 * kv_heads, head_dim, scale=scale)
     out = poisoned((tokens, heads, head_dim))
 
     def work() -> None:
