@@ -10,6 +10,7 @@ _METHODS = ["awq", "auto_awq", "awq_marlin", "gptq", "auto_gptq", "gptq_marlin"]
 _METHODS += ["compressed-tensors", "fbgemm_fp8"]
 _CHOICES: dict[str, tuple[str | None, ...]] = {"quantization": (None, *FP8_AT_LOAD, *_METHODS)}
 _CHOICES |= {"dtype": ("auto", "bfloat16"), "load_format": ("auto", "safetensors", "dummy")}
+_CHOICES["kv_cache_dtype"] = ("auto", "bfloat16", "fp8", "fp8_e4m3")
 _DEFAULT_WHEN_NONE = {"max_num_seqs", "max_num_batched_tokens", "block_size", "seed"}
 _DEFAULT_WHEN_NONE |= {"enable_prefix_caching", "enforce_eager"}
 
@@ -34,6 +35,7 @@ class EngineConfig:
     max_num_seqs: int = 256
     max_num_batched_tokens: int = 8192
     block_size: int = 16
+    kv_cache_dtype: str = "auto"
     num_gpu_blocks_override: int | None = None
     gpu_memory_utilization: float = 0.9
     enable_prefix_caching: bool = True
@@ -57,6 +59,10 @@ class EngineConfig:
             check_flag("tuned", self.tuned)
         check_number("gpu_memory_utilization", self.gpu_memory_utilization, 0, 1, above=True)
         check_integer("seed", self.seed, 0)
+
+    @property
+    def has_fp8_cache(self) -> bool:
+        return self.kv_cache_dtype.startswith("fp8")
 
 
 def read_options(arguments: dict[str, Any]) -> EngineConfig:

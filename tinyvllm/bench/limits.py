@@ -27,13 +27,13 @@ def limit_seconds(
     weight_bytes = sum(sizes.values()) - (0 if config.tied_head else sizes["embedding"])
     in_fp8 = [x for x in schemes if isinstance(schemes[x], Fp8Scheme) and ".layers." in x]
     in_layers = layer_parameters(config) - fp8_products * sum(prod(shapes[x]) for x in in_fp8) / 2
-    shared = workload.shared
+    shared, distinct = workload.shared, workload.prefixes * workload.shared
 
-    tokens = shared + sum(own for own, _ in workload.lengths)
-    pairs = shared**2 / 2 + sum(own * (shared + own / 2) for own, _ in workload.lengths)
+    tokens = distinct + sum(own for own, _ in workload.lengths)
+    pairs = distinct * shared / 2 + sum(own * (shared + own / 2) for own, _ in workload.lengths)
     operations = 2 * in_layers * tokens + 4 * pairs * config.layers * config.heads * config.head_dim
     prefill = max(operations / rates.operations, weight_bytes / rates.bytes)
 
     steps = max(new for _, new in workload.lengths) - 1  # Prefill gives the first token.
-    cached = steps * shared + sum((new - 1) * (own + new / 2) for own, new in workload.lengths)
+    cached = steps * distinct + sum((new - 1) * (own + new / 2) for own, new in workload.lengths)
     return prefill + (steps * weight_bytes + cached * kv_bytes_per_token(config)) / rates.bytes

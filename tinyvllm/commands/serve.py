@@ -16,6 +16,7 @@ _ENGINE_OPTIONS = (
     "quantization",
     "max_model_len",
     "max_num_seqs",
+    "kv_cache_dtype",
     "max_num_batched_tokens",
     "num_gpu_blocks_override",
     "gpu_memory_utilization",

@@ -3,6 +3,7 @@
 
 from pathlib import Path
 
+from tinyvllm.attention.backend import AttentionBackend
 from tinyvllm.attention.choosing import with_wgmma
 from tinyvllm.attention.kv_cache import KVCache
 from tinyvllm.attention.paged import PagedBackend
@@ -69,9 +70,15 @@ def build_runner(
         sampler.draw, sampler.greedy = draw, None  # It splits a greedy row too.
 
     backend = TensorCoreBackend if has_mma else PagedBackend
-    cache = KVCache(config, num_blocks, options.block_size)
+    attention: AttentionBackend
+    if options.has_fp8_cache:  # Appendix Ec.
+        from tinyvllm.attention.fp8_cache import Fp8Backend, Fp8Cache
+
+        attention = Fp8Backend(Fp8Cache(config, num_blocks, options.block_size), backend)
+    else:
+        attention = with_wgmma(backend(KVCache(config, num_blocks, options.block_size)))
     buffers = allocate_activations(config, budget, requests)
-    forward_pass = ForwardPass(model, with_wgmma(backend(cache)), buffers, max_table)
+    forward_pass = ForwardPass(model, attention, buffers, max_table)
     graphs = CudaGraphs(requests, min(GRAPH_TOKENS, budget) if tuned else 0)
     runner = ModelRunner(forward_pass, sampler, None if options.enforce_eager else graphs)
     if tuned:

@@ -43,7 +43,7 @@ def pool_blocks(config: ModelConfig, options: EngineConfig, weights: int | None 
     if weights is None:  # Their bytes. Only quantized ones differ from this.
         weights = bf16.itemsize * sum(map(math.prod, tensor_shapes(config).values()))
     working = working_bytes(config, options) + _HEADROOM
-    block_bytes = options.block_size * kv_bytes_per_token(config)
+    block_bytes = options.block_size * kv_bytes_per_token(config) // (1 + options.has_fp8_cache)
     room = free - weights - working
 
     if blocks := options.num_gpu_blocks_override:
