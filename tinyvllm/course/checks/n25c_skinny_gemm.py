@@ -39,8 +39,8 @@ def check_split_sum(split_sum: Kernel) -> None:
     require(loads.max() <= 10, "The numbers are right, but the warps must share out the columns.")
 
 
-def check_epilogue(template: Kernel) -> None:
-    kernel = template.module["skinny_gemm<Bf16Weights, Interleaved>"]
+def check_epilogue(marker: Kernel) -> None:
+    kernel = marker.module["skinny_gemm<Bf16Weights, Interleaved>"]
     (x, on_x), (w, on_w), (bias, on_bias) = random_bf16(3, 72), random_bf16(22, 72), random_bf16(22)
     out = poisoned((3, 11))
     kernel[(1, 2), 64]((on_w,), (out, on_bias, 11), on_x, None, 0.0, 3, 11)

@@ -53,12 +53,12 @@ def check_packed_gemv(packed_gemv: Kernel) -> None:
     compare(out, product(right), relative=1e-3, absolute=1e-3, mistakes=mistakes)
 
 
-def check_codebook(template: Kernel) -> None:
+def check_codebook(unpack_rows: Kernel) -> None:
     random, out = np.random.default_rng(0), poisoned((11, 64))
     codes, scales = random.integers(16, size=(11, 64)), random.uniform(0.5, 4, (11, 1)).astype("f4")
     levels, words = np.sort(random.standard_normal(16, "f4")), _words(codes, 4 * np.arange(8))
     fields = tuple(map(to_device, (words, scales, levels)))
-    template.module["dequantize<CodebookWeights>"][(2, 1), 64](fields, out, 11)
+    unpack_rows[11, 8](fields, out)
 
     def in_order(*order: int) -> HostArray:
         return np.asarray(levels[codes.reshape(11, -1, 8)[..., order].reshape(11, -1)] * scales)
