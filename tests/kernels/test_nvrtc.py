@@ -12,12 +12,16 @@ from tinyvllm.kernels import loader
 from tinyvllm.kernels.attention import tensor_attention
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no NVRTC for macOS")
+TEMPLATES = {
+    "skinny_gemm.cu": ["skinny_gemm<{}Weights, Gate>"],
+    "unpacking.cu": ["dequantize<{}Weights>", "quantized_gemv<{}Weights, bf16>"],
+}
 
 
 @pytest.mark.parametrize(
     "sm", [90, *(pytest.param(sm, marks=pytest.mark.slow) for sm in (75, 80, 120))]
 )
-@pytest.mark.parametrize("name", sorted(file.name for file in PACKAGE.rglob("*.cu")))
+@pytest.mark.parametrize("name", sorted({x.name for x in PACKAGE.rglob("*.cu")} - TEMPLATES.keys()))
 def test_compiles(name, sm):
     for head_dim in (64, 128):
         sizes = {"HEADS": 32, "KV_HEADS": 8, "HEAD_DIM": head_dim, "BLOCK_SIZE": 16}
@@ -28,7 +32,7 @@ def test_compiles(name, sm):
         reads_the_cache = "KVChunk" in loader.read(name) and head_dim == 128
         sizes |= {"FP8_CACHE": 1} if reads_the_cache or name == "fp8_write.cu" else {}
         sizes |= {"WIDTH": 2048} if "row_pair.cuh" in loader.read(name) else {}
-        sizes |= {"DEPTH": 2} if name == "add_norm.cu" else {}
+        sizes |= {"DEPTH": 2} if name in ("add_norm.cu", "quantize_rows.cu") else {}
         sizes |= {"STAGES": 6} if name == "hopper_attention.cu" else {}
         # The course's code must also compile where bf16 is NVIDIA's own type.
         text = "#include <cuda_bf16.h>\n" * (head_dim == 128 and sm in (75, 90)) + loader.read(name)
@@ -38,6 +42,22 @@ def test_compiles(name, sm):
         cubin, symbols = nvrtc.compile_cubin(module.source, module.kernels, sm)
         assert cubin.read_bytes().startswith(b"\x7fELF")
         assert len(symbols) == module.source.text.count("__global__")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sm", [75, 80, 90, 120])
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_templates_compile_with_every_weight_format(name, sm):
+    sizes = {"WIDTH": 576, "LOADS": 1, "GROUP_SIZE": 64, "SYMMETRIC": 0, "SCALES": 5}
+    sizes |= {"TOKEN_TILES": 1, "TILES": 1, "SPLITS": 4, "ROW_GROUPS": 2}
+    formats = ["Bf16", "Int4", "Fp8"]
+    files = [name, "epilogues.cuh", *(f"{each.lower()}_weights.cuh" for each in formats)]
+    text = "#include <cuda_bf16.h>\n" * (sm == 90) + "".join(f'#include "{x}"\n' for x in files)
+    kernels = [kernel.format(each) for kernel in TEMPLATES[name] for each in formats]
+    _, symbols = nvrtc.compile_cubin(
+        Source.assemble({"all": text}, sizes, loader.read), kernels, sm
+    )
+    assert set(symbols) == set(kernels)
 
 
 @pytest.mark.slow

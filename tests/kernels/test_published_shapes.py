@@ -14,6 +14,9 @@ from tinyvllm.device import bf16
 from tinyvllm.engine.assembly import build_runner
 from tinyvllm.engine.warm_up import warm_up
 from tinyvllm.loading.config import read_config
+from tinyvllm.loading.dummy import random_quantized
+from tinyvllm.loading.opening import in_every_layer
+from tinyvllm.loading.schemes import Fp8Scheme, Int4Scheme
 from tinyvllm.loading.shapes import tensor_shapes
 
 pytestmark = [
@@ -43,17 +46,40 @@ class Unwritten:
         return np.empty(self.shapes[name], bf16)
 
 
+def one_layer(name, folder):
+    settings = tiny.COMMON | dict(zip(FIELDS.split(), SHAPES[name], strict=True))
+    del settings["architectures"]
+    (folder / "config.json").write_text(json.dumps(settings | {"num_hidden_layers": 1}))
+    return read_config(folder)
+
+
+def launched_by(checkpoint, sm, engines, **options):
+    """The card raises if a launch needs more than it has."""
+    card, options = SimulatedCard(sm, 80e9), {"max_num_batched_tokens": 256} | options
+    with as_the_device(card), mock.patch.object(card, "launch", wraps=card.launch) as launch:
+        for tuned in engines:
+            runner = build_runner(checkpoint, read_options(options), 64, 32, tuned)
+            warm_up(runner, runner.graphs)
+    return {call.args[0].name.partition("<")[0] for call in launch.call_args_list}
+
+
 @pytest.mark.parametrize("sm", [75, 90])
 @pytest.mark.parametrize("name", SHAPES)
 def test_every_launch_fits(name, sm, tmp_path):
-    settings = tiny.COMMON | dict(zip(FIELDS.split(), SHAPES[name], strict=True))
-    del settings["architectures"]
-    (tmp_path / "config.json").write_text(json.dumps(settings | {"num_hidden_layers": 1}))
-    options = read_options({"max_num_seqs": 64, "max_num_batched_tokens": 256})
-    card = SimulatedCard(sm, 80e9)
-    with as_the_device(card), mock.patch.object(card, "launch", wraps=card.launch) as launch:
-        for tuned in (False, True):
-            runner = build_runner(Unwritten(read_config(tmp_path)), options, 64, 32, tuned)
-            warm_up(runner, runner.graphs)
-    launched = {call.args[0].name for call in launch.call_args_list}
+    launched = launched_by(Unwritten(one_layer(name, tmp_path)), sm, (False, True), max_num_seqs=64)
     assert {"project_add", "project_gate", "add_norm", "rmsnorm"} <= launched
+    assert ({"skinny_gemm", "hopper_attention"} <= launched) == (sm == 90)
+
+
+@pytest.mark.parametrize(
+    ("name", "scheme", "sm", "wanted"),
+    [
+        ("Llama-3.1-70B", Int4Scheme(32, symmetric=False), 90, {"skinny_gemm", "dequantize"}),
+        ("Qwen2.5-72B", Fp8Scheme(), 90, {"skinny_gemm", "quantize_rows"}),
+        ("Llama-3.1-8B", Int4Scheme(128, symmetric=True), 75, {"quantized_gemv", "dequantize"}),
+    ],
+)
+def test_every_launch_of_a_quantized_model_fits(name, scheme, sm, wanted, tmp_path):
+    config = one_layer(name, tmp_path)
+    checkpoint = random_quantized(config, in_every_layer(config, scheme), 0)
+    assert wanted <= launched_by(checkpoint, sm, [True], max_num_seqs=64, kv_cache_dtype="fp8")

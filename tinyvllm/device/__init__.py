@@ -168,7 +168,7 @@ def fp8_gemm(out: Array, x: Array, x_scales: Array, weight: Array, weight_scales
     """`cublasLtMatmul`: out = (x * x_scales) @ (weight * weight_scales).T. Bytes hold E4M3."""
     if not current().has_fp8_gemm:
         raise DeviceError(
-            "FP8 GEMMs with a scale for each row need sm_90, and cuBLAS 12.9 or later"
+            "An FP8 GEMM with scales for rows needs sm_90, and cuBLAS 12.9 or later"
         )
     tokens, inputs = expect("x", x, np.uint8, (None, None))
     outputs, _ = expect("weight", weight, np.uint8, (None, inputs))

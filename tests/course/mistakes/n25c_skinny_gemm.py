@@ -7,7 +7,11 @@ EXERCISES = [
     ("int k = warp; k < width; k += 4", "int k = 0; k < width && !warp; ++k", "share out"),
     ("__syncthreads();", "__syncwarp();", "by_warp"),
     ("{2 * pair, 2 * pair + 1}", "{pair, outputs + pair}", "interleaved"),
-    ("[2 * pair], 0.0f) * (up + bias[2 * pair + 1]", "[pair], 0.0f) * (up + bias[pair]", "each row"),
+    (
+        "[2 * pair], 0.0f) * (up + bias[2 * pair + 1]",
+        "[pair], 0.0f) * (up + bias[pair]",
+        "each row",
+    ),
 ]
 
 KERNEL, EPILOGUES = "kernels/gemm/skinny_gemm.cu", "kernels/gemm/epilogues.cuh"
