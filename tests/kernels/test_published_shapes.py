@@ -12,17 +12,19 @@ from tests.small_card.simulation import SimulatedCard, as_the_device
 from tinyvllm.config import read_options
 from tinyvllm.device import bf16
 from tinyvllm.engine.assembly import build_runner
-from tinyvllm.engine.warm_up import warm_up
 from tinyvllm.loading.config import read_config
 from tinyvllm.loading.dummy import random_quantized
 from tinyvllm.loading.opening import in_every_layer
 from tinyvllm.loading.schemes import Fp8Scheme, Int4Scheme
 from tinyvllm.loading.shapes import tensor_shapes
+from tinyvllm.sampling.metadata import SamplingRow
+from tinyvllm.sampling_params import SamplingParams
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no NVRTC for macOS"),
 ]
+ONE_DRAW = SamplingRow("", SamplingParams(), 0, 0, 0, None)
 FIELDS = "model_type hidden_size intermediate_size num_attention_heads num_key_value_heads head_dim"
 SHAPES = {
     "SmolLM2-1.7B": ("llama", 2048, 8192, 32, 32, 64),
@@ -59,7 +61,10 @@ def launched_by(checkpoint, sm, engines, **options):
     with as_the_device(card), mock.patch.object(card, "launch", wraps=card.launch) as launch:
         for tuned in engines:
             runner = build_runner(checkpoint, read_options(options), 64, 32, tuned)
-            warm_up(runner, runner.graphs)
+            for batch in runner.graphs.blanks():
+                if len(batch.ids) in (1, 2, 32, 256):  # The largest that each kernel takes.
+                    runner.run(batch)
+            runner.sampler.sample(runner.forward_pass.buffers.logits[:1], [ONE_DRAW])
     return {call.args[0].name.partition("<")[0] for call in launch.call_args_list}
 
 

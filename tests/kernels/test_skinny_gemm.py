@@ -43,7 +43,7 @@ def test_the_thread_blocks_of_a_large_matrix(tokens):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no NVRTC for macOS")
-@pytest.mark.parametrize("sm", [75, 80, 120])
+@pytest.mark.parametrize("sm", [75, 89])
 @pytest.mark.parametrize("name", ["int4 with zero points", "fp8 in blocks"])
 def test_quantized_kernels_fit_other_cards(name, sm):
     with as_the_device(card := SimulatedCard(sm, 1e9)):
