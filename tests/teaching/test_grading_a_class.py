@@ -16,8 +16,10 @@ from tinyvllm.course.hosted.copies import hosted_copy
 from tinyvllm.course.layout import notebook_text, read_notebook, write_files
 from tinyvllm.course.saved.generation import fresh_exercises
 from tinyvllm.course.teaching import reports
+from tinyvllm.course.teaching.assignment import assignment_of
 from tinyvllm.course.teaching.collecting import collect
 from tinyvllm.course.teaching.marking import Row
+from tinyvllm.course.teaching.recognising import key_by_name
 from tinyvllm.course.teaching.unpacking import FILE_LIMIT
 
 NAME, BUILD = "17_continuous_batching.ipynb", "build_22_scheduler.ipynb"
@@ -180,3 +182,8 @@ def test_a_mistake_is_named_before_anything_runs(tmp_path, monkeypatch, capsys, 
     assert main(["class", "grade", *arguments]) == 1
     assert words in capsys.readouterr().err
     assert (tmp_path / "old.csv").read_text() == "last week's"
+
+
+def test_an_appendix_is_found_whatever_the_case_of_its_letter():
+    assert list(assignment_of(["e,D", "6", "D_4bit_weights.ipynb"])) == ["06", "D", "E"]
+    assert key_by_name("ada/E_fp8 (1).ipynb") == key_by_name("e_FP8.ipynb") == "E"

@@ -1,7 +1,6 @@
 """`tinyvllm check`."""
 
 import contextlib
-import re
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from tinyvllm.course.building.judging import BUILD
 from tinyvllm.course.building.parts import PARTS
 from tinyvllm.course.exercises import MARKS, WARM_UP, Verdict, exercise_files, exercises_of
 from tinyvllm.course.grading.running import run_notebook
-from tinyvllm.course.layout import CourseError, read_notebook, root
+from tinyvllm.course.layout import CourseError, key_as_typed, read_notebook, root
 from tinyvllm.course.notebook.steps import checks_in
 from tinyvllm.course.saved import progress
 
@@ -22,7 +21,7 @@ def check(arguments: Namespace) -> int:
         _show_progress(files)
         show_engine()
         return 0
-    if (number := re.sub(r"^(?=\d\D?$)", "0", arguments.number.lower())) in PARTS:
+    if (number := key_as_typed(arguments.number)) in PARTS:
         files[number] = root() / "exercises" / PARTS[number].notebook
     elif number not in files:
         raise CourseError(

@@ -56,6 +56,12 @@ def key_of(file: Path) -> str:
     return file.stem.split("_", 2)[-1] if is_build(file) else file.stem.partition("_")[0]
 
 
+def key_as_typed(word: str) -> str:
+    """Here "6" stands for "06", and "db" for "Db"."""
+    key = re.sub(r"^(?=\d\D?$)", "0", word.lower())
+    return key.capitalize() if len(key) <= 2 else key
+
+
 def is_build(file: Path) -> bool:
     return file.name.startswith("build_")
 

@@ -1,13 +1,12 @@
 """What there are marks for."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from tinyvllm.course.building.judging import BUILD
 from tinyvllm.course.building.parts import PARTS
 from tinyvllm.course.exercises import WARM_UP, exercise_files, exercises_of
-from tinyvllm.course.layout import CourseError, key_of
+from tinyvllm.course.layout import CourseError, key_as_typed, key_of
 
 Assignment = dict[str, dict[str, str]]  # A notebook's key, then an exercise's name, to its title.
 
@@ -32,7 +31,7 @@ def assignment_of(chosen: Sequence[str] | None) -> Assignment:
 
 def _key_for(word: str) -> str:
     file = Path(word.strip().lower())
-    return file.name if file.name in PARTS else re.sub(r"^(?=\d\D?$)", "0", key_of(file))
+    return file.name if file.name in PARTS else key_as_typed(key_of(file))
 
 
 def _titles(key: str) -> dict[str, str]:

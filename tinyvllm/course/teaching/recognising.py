@@ -30,7 +30,7 @@ def key_by_name(path: str) -> str | None:
     """Browsers and course platforms add to both ends of a name."""
     name = re.sub(r"[\s-]", "_", PurePosixPath(path).name.lower())
     stems = {key: each.removesuffix(".ipynb") for key, each in notebook_names().items()}
-    found = [key for key, stem in stems.items() if stem in name]
+    found = [key for key, stem in stems.items() if stem.lower() in name]
     return max(found, key=lambda key: len(stems[key]), default=None)
 
 
