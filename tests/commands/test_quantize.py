@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,8 +55,9 @@ def test_a_large_model_is_written_in_shards(plain, tmp_path, monkeypatch):
     run(plain, tmp_path / "whole")
     monkeypatch.setattr(quantize, "SHARD_BYTES", 60_000)
     (tmp_path / "shards").mkdir()
-    assert run(plain, tmp_path / "shards") == 0
-    assert (tmp_path / "shards" / "model-00003-of-00003.safetensors").exists()
+    monkeypatch.chdir(tmp_path / "shards")
+    assert run(plain, ".") == 0
+    assert Path("model-00003-of-00003.safetensors").exists()
     assert contents(tmp_path / "shards") == contents(tmp_path / "whole")
 
 

@@ -1,5 +1,6 @@
 """`tinyvllm quantize`. It writes the compressed-tensors format, which vLLM reads too."""
 
+import contextlib
 import json
 import shutil
 import tempfile
@@ -46,16 +47,30 @@ def quantize(arguments: Namespace) -> int:
         )
     folder = find_model(arguments.model)
     scheme = _scheme(read_config(folder), arguments)
-    # It gets its name only when it is whole, so no failure leaves half a model.
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-        (draft := Path(scratch) / "model").mkdir()
+    with _when_whole(out) as draft:
         size = write_quantized(folder, draft, scheme)
-        draft.replace(out)  # This fails if `out` has gained a file meanwhile.
     kind = "FP8 with a scale for each row"
     if isinstance(scheme, Int4Scheme):
         kind = f"{'' if scheme.symmetric else 'a'}symmetric int4 in groups of {scheme.group_size}"
     print(f"{out}: {kind}, {size / 1e6:,.1f} MB")
     return 0
+
+
+@contextlib.contextmanager
+def _when_whole(out: Path) -> Iterator[Path]:
+    """A hidden folder, whose files go to `out` at the end. So no failure leaves half a model."""
+    home = out if out.exists() else out.parent
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=home) as scratch:
+        (draft := Path(scratch) / "model").mkdir()
+        yield draft
+        if not out.exists():
+            draft.rename(out)
+            return
+        # A folder that exists is kept: it may be a mount point, or some shell's own.
+        if any(each != Path(scratch) for each in out.iterdir()):
+            raise ValueError(f"{out} has gained files meanwhile, and nothing is overwritten")
+        for each in sorted(draft.iterdir(), key=lambda file: file.name == "config.json"):
+            each.rename(out / each.name)
 
 
 def write_quantized(folder: Path, out: Path, scheme: Scheme) -> int:
