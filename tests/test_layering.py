@@ -18,6 +18,7 @@ LAYERS = [
     "server",
     "llm",
     "my_engine",
+    "speculation",
     "engine",
     "sampling",
     "models",

@@ -122,10 +122,16 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="default: a new one each run")
     parser.add_argument("--max-model-len", type=int)
     parser.add_argument("--gpu-memory-utilization", type=float, default=0.9)
+    _add_speculation_argument(parser)
     parser.add_argument(
         "--my-kernels", action="store_true", help="use the kernels that passed your exercises"
     )
     _add_my_engine_arguments(parser)
+
+
+def _add_speculation_argument(parser: argparse.ArgumentParser) -> None:
+    example = '{"method": "ngram", "num_speculative_tokens": 4}'
+    parser.add_argument("--speculative-config", metavar="JSON", help=f"such as '{example}'")
 
 
 def _add_my_engine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -158,6 +164,7 @@ def _add_server_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         parser.add_argument(f"--{flag}", type=int, help="as for LLM")
     parser.add_argument("--gpu-memory-utilization", type=float, default=0.9, help="as for LLM")
+    _add_speculation_argument(parser)
     _add_my_engine_arguments(parser)
 
 

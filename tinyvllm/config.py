@@ -35,6 +35,7 @@ class EngineConfig:
     enable_prefix_caching: bool = True
     enforce_eager: bool = False
     seed: int = 0
+    speculative_config: dict[str, Any] | None = None  # speculation/config.py checks it.
     tuned: bool | None = None  # Ours, not vLLM's. None is True on a GPU.
 
     def __post_init__(self) -> None:

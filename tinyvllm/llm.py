@@ -40,7 +40,12 @@ class LLM:
     def __init__(self, model: str | os.PathLike[str], **options: Any) -> None:
         self.options = read_options(options)
         self.folder = find_model(model, weights=self.options.load_format != "dummy")
-        self.engine = build_engine(self.folder, self.options)
+        if self.options.speculative_config is None:
+            self.engine = build_engine(self.folder, self.options)
+        else:
+            from tinyvllm.speculation.assembly import build_speculative_engine  # Elective F's.
+
+            self.engine = build_speculative_engine(self.folder, self.options)
 
     def generate(
         self,

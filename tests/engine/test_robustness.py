@@ -25,14 +25,14 @@ from tinyvllm.loading.dummy import LLAMA_SHAPE
 FLAT = SamplingParams(temperature=1e5, seed=1, max_tokens=3)  # Only the noise decides.
 
 
-def interrupt_at(line):
+def interrupt_at(line, step="EngineCore.step", files="engine/|sampling/"):
     """A trace function that presses Ctrl-C before the nth line that a step runs."""
     lines, stepping = itertools.count(), []
 
     def trace(frame, event, _):
-        if not re.search("tinyvllm/(engine|sampling)/", frame.f_code.co_filename):
+        if not re.search(f"tinyvllm/({files})", frame.f_code.co_filename):
             return None
-        if frame.f_code.co_qualname == "EngineCore.step" and event in ("call", "return"):
+        if frame.f_code.co_qualname == step and event in ("call", "return"):
             stepping.append(1) if event == "call" else stepping.pop()
         if event == "line" and stepping and next(lines) == line:
             raise KeyboardInterrupt

@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 
 from tinyvllm import LLM
-from tinyvllm.commands.choosing import engine_choice
+from tinyvllm.commands.choosing import engine_choice, speculation
 from tinyvllm.loading.hub import chosen_model
 from tinyvllm.server.app import create_app
 from tinyvllm.server.running import listen, server_for, url_of
@@ -30,7 +30,7 @@ def serve(arguments: Namespace) -> int:
     key = arguments.api_key or os.environ.get("TINYVLLM_API_KEY")
     with listen(arguments.host, arguments.port) as listener:  # A busy port should fail at once.
         options = {name: getattr(arguments, name) for name in _ENGINE_OPTIONS}
-        llm = LLM(model, **options, **engine_choice(arguments))
+        llm = LLM(model, **options, **engine_choice(arguments), **speculation(arguments))
         name = arguments.served_model_name or model
         app = create_app(llm, name, key, arguments.max_body_bytes, arguments.max_queue)
         server = server_for(app, arguments.drain_seconds)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from tinyvllm import LLM, SamplingParams
-from tinyvllm.commands.choosing import engine_choice
+from tinyvllm.commands.choosing import engine_choice, speculation
 from tinyvllm.engine.prompts import PromptLike
 from tinyvllm.kernels import loader
 from tinyvllm.loading.hub import chosen_model
@@ -60,7 +60,7 @@ def _opened(arguments: Namespace) -> Iterator[tuple[LLM, SamplingParams]]:
             max_num_seqs=1,  # So the cache takes only what one conversation can fill.
             max_model_len=arguments.max_model_len,
             gpu_memory_utilization=arguments.gpu_memory_utilization,
-            **plain | engine_choice(arguments),
+            **plain | engine_choice(arguments) | speculation(arguments),
         )
         yield llm, params
 

@@ -74,7 +74,7 @@ class _Answer:
 
 class AsyncEngine:
     def __init__(self, engine: Engine, max_queue: int) -> None:
-        self.engine, self.metrics = engine, Metrics(engine.scheduler)
+        self.engine, self.metrics = engine, Metrics(engine)
         self.capacity = engine.scheduler.max_running + max_queue
         self.failure: ApiError | None = None
         # These belong to the event loop,

@@ -1,15 +1,32 @@
 """What /metrics reports."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from collections.abc import Iterator
 
-from tinyvllm.engine.scheduler import Scheduler
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
+
+from tinyvllm.engine.engine import Engine
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
+class _Speculation(Collector):
+    def __init__(self, stats: object) -> None:
+        self.stats = stats
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        for name, count in vars(self.stats).items():
+            meaning = f"Speculative decoding: {name.replace('_', ' ')}"
+            yield CounterMetricFamily(f"tinyvllm:spec_decode_num_{name}", meaning, count)
+
+
 class Metrics:
-    def __init__(self, scheduler: Scheduler) -> None:
-        registry = self.registry = CollectorRegistry()
+    def __init__(self, engine: Engine) -> None:
+        registry, scheduler = CollectorRegistry(), engine.scheduler
+        self.registry = registry
+        if stats := getattr(engine.core, "stats", None):
+            registry.register(_Speculation(stats))
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"tinyvllm:{name}", meaning, labels, registry=registry)
