@@ -34,7 +34,7 @@ class Bench:
             options |= {"load_format": "dummy", "skip_tokenizer_init": True}
         draft = arguments.draft
         if is_random and not draft and "off" in arguments.parts:
-            draft = shallow_copy(folder, scratch)
+            draft = speculating.shallow_copy(folder, scratch)
         config = {"model": draft} if draft else {"method": "ngram"}
         options["speculative_config"] = config | {"num_speculative_tokens": 4}
         self.llm = LLM(find_model(arguments.model, not is_random), **options | arguments.options)
@@ -130,17 +130,6 @@ class Bench:
             done = sum(map(speculating.is_edited, texts))
             print(f" {done} have done the edit." if task == "editing" else "")
             table(summary(results))
-
-
-def shallow_copy(folder: Path, scratch: Path) -> Path:
-    """A random draft model, which is cheap and always wrong."""
-    config = json.loads((folder / "config.json").read_text())
-    config["num_hidden_layers"] = max(1, config["num_hidden_layers"] // 8)
-    config["hidden_size"] //= 2
-    config.setdefault("head_dim", 2 * config["hidden_size"] // config["num_attention_heads"])
-    config.pop("quantization_config", None)
-    (scratch / "config.json").write_text(json.dumps(config))
-    return scratch
 
 
 def main() -> None:

@@ -24,6 +24,8 @@ PLUMBING = {
     "loading/spelling.py",
     "loading/templating.py",
     "models/registry.py",
+    "speculation/config.py",
+    "speculation/preparing.py",
     "stages/parts.py",
 }
 
@@ -35,7 +37,7 @@ def sources(package):
 
 def test_the_whole_engine_is_promoted():
     parts = ("attention/", "engine/", "kernels/", "layers/", "loading/", "models/", "sampling/")
-    parts += ("stages/", "llm.py")
+    parts += ("speculation/", "stages/", "llm.py")
     engine = {path for path in sources(PACKAGE) if path.startswith(parts) and "__" not in path}
     assert engine - set(sync.promoted_files()) == PLUMBING
 

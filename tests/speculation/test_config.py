@@ -19,7 +19,13 @@ FOUR = {"num_speculative_tokens": 4}
 
 
 @pytest.mark.parametrize(
-    "check", [nf_verifier.check_verifier, nf_loop.check_loop, nf_draft_model.check_draft_model]
+    "check",
+    [
+        nf_verifier.check_verifier,
+        nf_verifier.check_costs,
+        nf_loop.check_loop,
+        nf_draft_model.check_draft_model,
+    ],
 )
 def test_the_parts(check):
     check()

@@ -1,3 +1,4 @@
+# Promoted from notebooks/Fc_draft_model.ipynb.
 """Builds an engine that speculates: a plain one, with another step loop in front of its own."""
 
 from dataclasses import replace
@@ -14,11 +15,13 @@ from tinyvllm.engine.sizing import max_requests
 from tinyvllm.engine.warm_up import warm_up
 from tinyvllm.speculation.config import MAX_ROWS, read_speculative_config
 from tinyvllm.speculation.costs import Costs, measure_costs
-from tinyvllm.speculation.draft_model import DraftModelProposer, ProbingPolicy
+from tinyvllm.speculation.draft_model import DraftModelProposer
+from tinyvllm.speculation.lookup_policy import LookupPolicy
 from tinyvllm.speculation.loop import Policy, Proposer, SpeculativeCore
-from tinyvllm.speculation.ngram import LookupPolicy, NgramProposer
+from tinyvllm.speculation.ngram import NgramProposer
 from tinyvllm.speculation.payoff import Payoff
 from tinyvllm.speculation.preparing import build_draft_engine, verifier_bytes
+from tinyvllm.speculation.probing_policy import ProbingPolicy
 from tinyvllm.speculation.verifier import verifying_runner
 
 

@@ -1,3 +1,4 @@
+# Promoted from notebooks/F_speculative_decoding.ipynb.
 """What a forward pass of a few decode rows costs on this device. It is timed once, at start-up."""
 
 import math

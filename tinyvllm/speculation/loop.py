@@ -1,3 +1,4 @@
+# Promoted from notebooks/Fb_ngram_lookup.ipynb.
 """A step loop that takes a verifying step when that would pay, and otherwise a plain one."""
 
 from dataclasses import dataclass

@@ -1,3 +1,4 @@
+# Promoted from notebooks/Fb_ngram_lookup.ipynb.
 """Whether a verifying step would pay, and with how long a draft."""
 
 from tinyvllm.engine.request import Request

@@ -1,3 +1,4 @@
+# Promoted from notebooks/F_speculative_decoding.ipynb.
 """The verifying step: one forward pass checks every request's drafted tokens."""
 
 from array import array

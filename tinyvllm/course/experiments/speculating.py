@@ -2,20 +2,24 @@
 
 import contextlib
 import itertools
+import json
 import random
 import re
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from tinyvllm.llm import LLM
+from tinyvllm.loading.shapes import layer_parameters
 from tinyvllm.sampling_params import SamplingParams
 from tinyvllm.speculation import verifier
 from tinyvllm.speculation.costs import Costs
+from tinyvllm.speculation.lookup_policy import LookupPolicy
 from tinyvllm.speculation.loop import SpeculativeCore
-from tinyvllm.speculation.ngram import LookupPolicy, NgramProposer
+from tinyvllm.speculation.ngram import NgramProposer
 from tinyvllm.speculation.payoff import Payoff
 
 FUNCTION = """\
@@ -47,6 +51,23 @@ def is_edited(answer: str) -> bool:
     """Whether the editing task was done: the hints are there, and so is every line of the body."""
     has_hints = re.search(r"def summarize\(orders: .+, tax_rate: .+\) -> .+:", answer)
     return bool(has_hints) and all(line in answer for line in FUNCTION.splitlines()[1:])
+
+
+def shallow_copy(folder: Path, scratch: Path) -> Path:
+    """A random draft model, which is cheap and always wrong."""
+    config = json.loads((folder / "config.json").read_text())
+    config["num_hidden_layers"] = max(1, config["num_hidden_layers"] // 8)
+    config["hidden_size"] //= 2
+    config.setdefault("head_dim", 2 * config["hidden_size"] // config["num_attention_heads"])
+    config.pop("quantization_config", None)
+    (scratch / "config.json").write_text(json.dumps(config))
+    return scratch
+
+
+def bytes_read(runner: Any) -> int:
+    """In one decode step of a model in bf16, less its keys and values."""
+    config = runner.forward_pass.model.config
+    return int(2 * (layer_parameters(config) + config.vocab_size * config.hidden_size))
 
 
 class Always:

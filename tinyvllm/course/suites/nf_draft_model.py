@@ -18,8 +18,9 @@ from tinyvllm.engine.scheduler import Scheduler
 from tinyvllm.llm import LLM
 from tinyvllm.sampling_params import SamplingParams
 from tinyvllm.speculation.costs import Costs
-from tinyvllm.speculation.draft_model import DraftModelProposer, ProbingPolicy
+from tinyvllm.speculation.draft_model import DraftModelProposer
 from tinyvllm.speculation.payoff import STALL, Payoff
+from tinyvllm.speculation.probing_policy import ProbingPolicy
 
 
 def _proposer(blocks: int, longest: int) -> tuple[DraftModelProposer, Any]:

@@ -20,8 +20,9 @@ from tinyvllm.engine.core import EngineCore
 from tinyvllm.engine.request import Request
 from tinyvllm.engine.scheduler import Scheduler
 from tinyvllm.speculation.costs import Costs
+from tinyvllm.speculation.lookup_policy import LookupPolicy
 from tinyvllm.speculation.loop import SpeculativeCore
-from tinyvllm.speculation.ngram import LookupPolicy, NgramProposer
+from tinyvllm.speculation.ngram import NgramProposer
 from tinyvllm.speculation.payoff import STALL, Payoff
 from tinyvllm.speculation.verifier import verifying_runner
 
@@ -152,6 +153,8 @@ def _check_admission() -> None:
     loop.add(first)
     loop.step()
     same(loop.room(), 4, "with one request decoding, the room for a draft")
+    loop.rows = 3
+    same(loop.room(), 2, "with a verifier of 3 rows, the room for a draft")
     loop.add(second)
     same(loop.room(), 0, "with a request that could be admitted, the room for a draft")
     loop.abort(second)
