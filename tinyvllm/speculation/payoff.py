@@ -4,7 +4,7 @@
 from tinyvllm.engine.request import Request
 from tinyvllm.speculation.costs import Costs
 
-STALL = 2e-4  # The device is idle for about this long whenever the host waits for its tokens.
+BUBBLE = 2e-4  # The device is idle for about this long whenever the host waits for its tokens.
 MARGIN = 1.05  # A smaller speedup is within the error of these estimates.
 
 
@@ -25,9 +25,9 @@ class Payoff:
 
     def cost(self, batch: int, context: float, guessing: int, count: int) -> float:
         """In plain steps, when `guessing` requests of the batch have `count` drafted tokens."""
-        seconds = self.target.seconds(batch + guessing * count, context) + STALL
+        seconds = self.target.seconds(batch + guessing * count, context) + BUBBLE
         if self.draft:
-            seconds += count * self.draft.seconds(guessing, context) + STALL
+            seconds += count * self.draft.seconds(guessing, context) + BUBBLE
         return seconds / self.target.seconds(batch, context)
 
     def best_count(self, requests: list[Request], guessing: int, most: int, rate: float) -> int:

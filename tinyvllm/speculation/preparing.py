@@ -1,7 +1,6 @@
 """Finds a draft model, checks that it suits the target, and makes room for speculation."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 from tinyvllm.attention.sizes import kv_bytes_per_token
@@ -15,6 +14,7 @@ from tinyvllm.loading.config import read_config
 from tinyvllm.loading.hub import ModelError, find_model
 
 _CACHE_SHARE = 0.05  # Of the engine's memory, at most, is the draft model's KV cache.
+_INHERITED = ("load_format", "block_size", "enforce_eager", "seed", "tuned")
 _BUDGET = 512  # Tokens in one of its steps.
 
 
@@ -32,8 +32,8 @@ def build_draft_engine(model: str, target: Path, options: EngineConfig, rows: in
     room = _CACHE_SHARE * options.gpu_memory_utilization * device.memory()[1]
     fit = min(room, device.max_kv_cache_bytes) // (options.block_size * kv_bytes_per_token(config))
     needed = rows // 2 * math.ceil(length / options.block_size)
-    own = replace(
-        options,
+    own = EngineConfig(
+        **{name: getattr(options, name) for name in _INHERITED},
         skip_tokenizer_init=True,
         max_model_len=length,
         max_num_seqs=rows,

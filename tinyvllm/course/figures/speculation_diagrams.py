@@ -63,7 +63,7 @@ def rollback() -> None:
     _row(axes, 2.4, "in the next step", [*old, *old, ("newest", BLUE), *[("draft", AMBER)] * 2])
     for x, y in [(3, 0.4), (6, 1.4)]:
         axes.plot([x - 0.04] * 2, [y - 0.1, y + 0.8], color="black", linewidth=2)
-        axes.text(x, y - 0.08, " computed", size=9)
+        axes.text(x - 0.1, y - 0.08, "computed, up to here", ha="right", size=9)
 
 
 def lookup(words: Sequence[str], start: int, size: int, count: int) -> None:
@@ -105,7 +105,7 @@ def switching() -> None:
     host += [(24, "plan", BLUE), (26, "plan", BLUE)]
     device = [(start, 4.0, "plain", BLUE) for start in (0, 4, 8, 25.6, 29.6)]
     device += [(start, 4.4, "verifying", GREEN) for start in (13.6, 19.6)]
-    gaps = [(start, 1.6, "stall", RED) for start in (12, 18, 24)]
+    gaps = [(start, 1.6, "bubble", RED) for start in (12, 18, 24)]
     lanes: Lanes = {"host": [(x, 1.6, text, colour) for x, text, colour in host]}
     lanes["device"] = device + gaps
     _timeline("Plain steps overlap with the host's work. Verifying steps cannot", lanes)

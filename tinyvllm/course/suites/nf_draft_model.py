@@ -19,7 +19,7 @@ from tinyvllm.llm import LLM
 from tinyvllm.sampling_params import SamplingParams
 from tinyvllm.speculation.costs import Costs
 from tinyvllm.speculation.draft_model import DraftModelProposer
-from tinyvllm.speculation.payoff import STALL, Payoff
+from tinyvllm.speculation.payoff import BUBBLE, Payoff
 from tinyvllm.speculation.probing_policy import ProbingPolicy
 
 
@@ -79,7 +79,7 @@ def _speedup(policy: ProbingPolicy, rate: float, steps: int) -> float:
 def check_probing() -> None:
     def policy(draft_cost: float, prefilled: int = 0) -> ProbingPolicy:
         proposer: Any = SimpleNamespace(prefilled=prefilled)
-        return ProbingPolicy(proposer, Payoff(COSTS, Costs([draft_cost * STALL] * 65, 0.0)))
+        return ProbingPolicy(proposer, Payoff(COSTS, Costs([draft_cost * BUBBLE] * 65, 0.0)))
 
     cheap = policy(2)
     for rate, low, high in [(0.0, 0.985, 0.995), (0.9, 1.7, 3), (0.1, 0.98, 1), (0.9, 1.7, 3)]:

@@ -23,10 +23,10 @@ from tinyvllm.speculation.costs import Costs
 from tinyvllm.speculation.lookup_policy import LookupPolicy
 from tinyvllm.speculation.loop import SpeculativeCore
 from tinyvllm.speculation.ngram import NgramProposer
-from tinyvllm.speculation.payoff import STALL, Payoff
+from tinyvllm.speculation.payoff import BUBBLE, Payoff
 from tinyvllm.speculation.verifier import verifying_runner
 
-COSTS = Costs([STALL * (10 + 0.1 * rows) for rows in range(65)], 0.0)
+COSTS = Costs([BUBBLE * (10 + 0.1 * rows) for rows in range(65)], 0.0)
 
 
 class Fitful:
@@ -75,9 +75,9 @@ def check_lookup() -> None:
 
 
 def check_payoff() -> None:
-    payoff = Payoff(Costs(COSTS.passes, 0.001 * STALL))
+    payoff = Payoff(Costs(COSTS.passes, 0.001 * BUBBLE))
     compare(payoff.cost(2, 100, 1, 4), (10.6 + 0.6 + 1) / (10.2 + 0.2), "2 requests, and 4 drafted")
-    payoff.draft = Costs([3 * STALL] * 65, 0.0)
+    payoff.draft = Costs([3 * BUBBLE] * 65, 0.0)
     compare(payoff.cost(1, 0, 1, 2), (10.3 + 1 + 6 + 1) / 10.1, "a draft model, and 2 drafted")
     requests = [request_of([1], greedy(1))]
     found = [payoff.best_count(requests, 1, 8, rate) for rate in (0.5, 0.65, 0.8, 1.0)]
