@@ -9,7 +9,7 @@ from tests.server.conftest import Served
 from tests.speculation.conftest import NGRAM, SHAPE, insistent
 from tinyvllm import LLM
 from tinyvllm.cli import main
-from tinyvllm.course.suites import nf_draft_model, nf_loop, nf_verifier
+from tinyvllm.course.suites import nf_costs, nf_draft_model, nf_loop, nf_verifier
 from tinyvllm.device import current
 from tinyvllm.server.app import create_app
 from tinyvllm.server.running import in_background
@@ -22,7 +22,7 @@ FOUR = {"num_speculative_tokens": 4}
     "check",
     [
         nf_verifier.check_verifier,
-        nf_verifier.check_costs,
+        nf_costs.check_costs,
         nf_loop.check_loop,
         nf_draft_model.check_draft_model,
     ],

@@ -26,9 +26,14 @@ EXERCISES = [
 PROMOTIONS = [
     (NGRAM, "text.rfind(", "text.find(", "The draft is"),
     (NGRAM, "itertools.cycle(follows)", "follows", "The draft is"),
-    (LOOP, "while self.core.queue:", "while False:", "follow the newest token"),
-    (LOOP, "(request, len(request.tokens) - 1)", "(request, len(request.tokens))", "as computed"),
-    (LOOP, "request.in_flight += count", "request.in_flight += 0 * (count := 0)", "KV block"),
+    (LOOP, "while self.core.queue:", "while False:", "first's answer"),
+    (
+        LOOP,
+        "(request, len(request.tokens) - 1)",
+        "(request, len(request.tokens))",
+        "pair of `computed`",
+    ),
+    (LOOP, "self.scheduler.pool.grow(request)", "True", "first's answer"),
     (LOOP, "request.length - 1 for", "request.length + 9 for", "past its last token"),
     (LOOP, "self.rows // len(running) - 1", "self.most", "rows"),
     (LOOP, "has_waiting and len", "False and len", "could be admitted"),

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tinyvllm.course.experiments.speculating import Always
-from tinyvllm.course.grading.comparing import case, require, same
+from tinyvllm.course.grading.comparing import case, compare, require, same
 from tinyvllm.course.suites.checksum_model import BLOCK_SIZE, greedy, request_of
 from tinyvllm.course.suites.nf_loop import COSTS
 from tinyvllm.course.suites.nf_verifier import plain_answer, toy_runner
@@ -44,15 +44,21 @@ def check_proposer() -> None:
         require("queue" not in events[waits[0] :], "Queue all the draft steps before any wait.")
         if turn == 0:
             same(proposer.prefilled, 21, "for two prompts that begin alike, `prefilled`")
-        elif turn not in (6, 10):
+        elif turn not in (4, 8, 10):
             same(proposer.prefilled, 0, "straight after a verifying step, `prefilled`")
         for request, draft in zip(present, drafts, strict=True):
             with case(f"call {turn + 1}, for a request with the tokens {request.tokens}"):
                 same(draft, plain_answer(request.tokens, request.params, count), "the draft")
-            kept = draft[: draw.randint(0, count)]
+            kept = draft[: 0 if turn == 7 else draw.randint(0, count)]
             other = draft[len(kept)] + 1 if len(kept) < count else 7
-            request.tokens += [*kept, other % VOCAB, *([3] * 11 if turn == 5 else [])]
+            # Twice, plain steps follow. Their tokens agree with the rest of the draft by chance.
+            later = [*draft[len(kept) + 1 :], *[3] * 11] if turn in (3, 7) else []
+            request.tokens += [*kept, other % VOCAB, *later]
     model.require_valid_inputs()
+    proposer.reset()
+    same(proposer.core.scheduler.pool.free_blocks, 80, "after `reset`, the count of free blocks")
+    require(not proposer.twins, "After `reset`, no twin may be left: its blocks are gone.")
+    proposer.propose(requests, 1)
     proposer.propose([], 1)
     same(proposer.core.scheduler.pool.free_blocks, 80, "with no request, the count of free blocks")
 
@@ -91,9 +97,12 @@ def check_probing() -> None:
         1.0,
         "with a draft model slower than the target, the speedup",
     )
-    behind, requests = policy(2, 6400), [request_of([1], greedy(1))]
-    behind.record(requests, [[]], [[]])
-    require(behind.credit < -19, "Catching up on a long prompt must count as a cost.")
+    behind, requests = policy(2, 6400), [request_of([1], greedy(1))] * 2
+    behind.record(requests, [[], [1, 1]], [[5], [1, 1, 5]])
+    spent = (10.6 + 1 + 2 * 2 + 1 + 100 * 2) / 10.2
+    compare(behind.credit, 2 - spent, "2 tokens a request, and 6,400 to catch up on")
+    behind.payoff.rate = 0.7
+    behind.record(requests, [[], []], [[], []])
     require(behind.payoff.rate < 0.7, "A request that got no draft must count as a miss.")
 
 

@@ -4,6 +4,7 @@ import itertools
 import random
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 from tinyvllm.course.grading.comparing import case, compare, require, same
 from tinyvllm.course.suites.checksum_model import (
@@ -11,6 +12,7 @@ from tinyvllm.course.suites.checksum_model import (
     crowd,
     drain,
     greedy,
+    greedy_answer,
     request_of,
     require_empty,
 )
@@ -21,7 +23,7 @@ from tinyvllm.engine.request import Request
 from tinyvllm.engine.scheduler import Scheduler
 from tinyvllm.speculation.costs import Costs
 from tinyvllm.speculation.lookup_policy import LookupPolicy
-from tinyvllm.speculation.loop import SpeculativeCore
+from tinyvllm.speculation.loop import SpeculativeCore, Stats
 from tinyvllm.speculation.ngram import NgramProposer
 from tinyvllm.speculation.payoff import BUBBLE, Payoff
 from tinyvllm.speculation.verifier import verifying_runner
@@ -70,6 +72,7 @@ def check_lookup() -> None:
                 with case(f"{request.tokens}, with n from {shortest} to {longest}"):
                     same(draft, _slow_lookup(request.tokens, shortest, longest, count), "the draft")
                 request.tokens += draw.choices([0, 0xD800, 128_000], k=draw.randint(1, 2))
+        require(requests[0] in proposer.texts, "Keep each request's text, and only add to it.")
         proposer.propose([], count)
         require(not proposer.texts, "The text of a request that has gone must not be kept.")
 
@@ -144,31 +147,64 @@ def _serve(blocks: int, overlap: bool) -> None:
     require(0 < stats.accepted_tokens < stats.draft_tokens > stats.drafts > 0, f"Odd: {stats}.")
 
 
-def _check_admission() -> None:
-    runner, _ = toy_runner(20, 2, 8)
-    first, second = request_of([1, 2], greedy(12)), request_of([3], greedy(2))
-    fitful = Fitful({x: x.tokens + plain_answer(x.tokens, greedy(1), 16) for x in (first, second)})
-    core = EngineCore(Scheduler(BlockPool(20, BLOCK_SIZE), 2, 8), runner, (), True)
-    loop = SpeculativeCore(core, verifying_runner(runner, 10, 20), 10, fitful, fitful, 4)
-    loop.add(first)
+def _scripted(blocks: int, *requests: Request) -> tuple[SpeculativeCore, Any]:
+    """A loop that has launched these prompts, and a mock that is its proposer and its policy."""
+    runner, _ = toy_runner(blocks, 3, 8)
+    core = EngineCore(Scheduler(BlockPool(blocks, BLOCK_SIZE), 3, 8), runner, (), True)
+    script = mock.Mock(pause=0, choose=lambda _, most: most)
+    loop = SpeculativeCore(core, verifying_runner(runner, 10, blocks), 10, script, script, 4)
+    for request in requests:
+        loop.add(request)
     loop.step()
+    return loop, script
+
+
+def _check_one_step() -> None:
+    first, second = request_of([1, 2], greedy(20)), request_of([3], greedy(20))
+    loop, script = _scripted(20, first, second)
+    answer = greedy_answer([1, 2], 6)
+    drafts = script.propose.return_value = [wrong(answer[1:5], 2), []]
+    with case("two requests, of which the first has a draft of 4 whose third token is wrong"):
+        same([chunk[1:] for chunk in loop.step()], [(2, 7), (1, 2)], "the list of chunks' spans")
+        same(first.tokens[2:], answer[:4], "the first's answer")
+        same((first.computed, second.computed), (5, 2), "the pair of `computed`")
+        same(loop.stats, Stats(1, 4, 2), "`stats`")
+        yielded = [answer[1:4], second.tokens[-1:]]
+        same(script.record.call_args, mock.call([first, second], drafts, yielded), "the record")
+    script.propose.return_value = [[], []]
+    loop.step()
+    same(len(loop.core.queue), 1, "with no draft at all, the number of plain steps in flight")
+    same(script.record.call_args.args[1:], ([[], []], [[], []]), "what the policy hears of that")
+    loop.reset()
+    require(script.reset.called and not loop.unfinished, "Reset the core and the proposer.")
+
+
+def _check_plain_steps() -> None:
+    loop, script = _scripted(20, request_of([1, 2], greedy(12)))
     same(loop.room(), 4, "with one request decoding, the room for a draft")
     loop.rows = 3
     same(loop.room(), 2, "with a verifier of 3 rows, the room for a draft")
-    loop.add(second)
+    loop.add(request_of([3], greedy(2)))
     same(loop.room(), 0, "with a request that could be admitted, the room for a draft")
-    loop.abort(second)
-    fitful.pause = 2
+    script.pause = 2
     loop.step()
-    same(fitful.pause, 1, "after a pause of 2 and one step, the pause")
-    same(len(core.queue), 1, "in a pause, the number of steps that are left in flight")
+    same((script.pause, len(loop.core.queue)), (1, 1), "a step into a pause of 2, (pause, queue)")
+    loop, _ = _scripted(20, request_of(range(12), greedy(9)))
+    same(loop.room(), 0, "in the middle of a prompt, the room for a draft")
+
+    loop, script = _scripted(2, request_of([1, 2], greedy(5)), request_of([3], greedy(5)))
+    loop.step()
+    require(script.pause and not script.propose.called, "With no block for a draft, pause.")
+    loop, script = _scripted(9, request_of([1], greedy(9, stop_token_ids=greedy_answer([1], 1))))
+    require(not loop.step() and not script.propose.called, "A finished request needs no draft.")
 
 
 def check_loop() -> None:
     check_lookup()
     check_payoff()
     check_switching()
-    _check_admission()
+    _check_one_step()
+    _check_plain_steps()
     for blocks, overlap in [(60, True), (9, True), (9, False)]:
         with case(f"a crowd of requests, in {blocks} KV blocks, with {overlap=}"):
             _serve(blocks, overlap)

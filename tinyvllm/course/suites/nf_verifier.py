@@ -1,13 +1,11 @@
 """Elective F: the verifying step."""
 
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
-from tinyvllm.course.grading.comparing import case, compare, require, same
+from tinyvllm.course.grading.comparing import case, require, same
 from tinyvllm.course.suites.checksum_model import (
     BLOCK_SIZE,
     ChecksumModel,
@@ -28,7 +26,6 @@ from tinyvllm.engine.model_runner import ModelRunner
 from tinyvllm.engine.request import Request
 from tinyvllm.sampling.sampler import Sampler
 from tinyvllm.sampling_params import SamplingParams
-from tinyvllm.speculation import costs
 from tinyvllm.speculation.verifier import accept, decode_rows, verify, verifying_runner
 
 BLOCKS = 40
@@ -135,26 +132,3 @@ def check_verifier() -> None:
         same(scored[: len(output.tokens[1])], output.tokens[1], "the list of tokens with logprobs")
     model.require_valid_inputs()
     require(runner.graphs and runner.graphs.replays, "A verifying step must run as a CUDA graph.")
-
-
-def check_costs() -> None:
-    """On a simulated card, a pass takes 1 s, 0.1 s more for each row, and 1 ms for each key."""
-    clock = SimpleNamespace(host=0.0, device=0.0)
-
-    def run(batch: Any) -> None:
-        require(len(batch.tables) * 16 > max(batch.positions), "The block table is too short.")
-        require(len(batch.tables) <= 63 and not any(batch.tables), "Use block 0, up to 63 times.")
-        clock.device += 1 + 0.1 * len(batch.ids) + 1e-3 * len(batch.ids) * batch.positions[0]
-
-    runner: Any = mock.Mock(run=run)
-    runner.forward_pass.buffers.logits, runner.forward_pass.backend.cache.block_size = [0] * 20, 16
-    with mock.patch.multiple(
-        costs,
-        current=lambda: SimpleNamespace(name="cuda"),
-        synchronize=lambda: setattr(clock, "host", clock.device),
-        time=SimpleNamespace(perf_counter=lambda: clock.host),
-    ):
-        found = costs.measure_costs(runner, 1000)
-    padded = np.array([1, 1, 2, 4, 4, *[8] * 4, *[16] * 8, *[20] * 4])
-    compare(found.passes, 1 + 0.1 * padded, "passes that are padded to the sizes of the graphs")
-    compare(found.seconds(5, 200), 1.8 + 1, "5 rows that attend to 200 keys each")
