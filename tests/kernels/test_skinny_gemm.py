@@ -38,7 +38,7 @@ def test_every_format_with_every_epilogue(name):
     "tokens", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (17, 40))]
 )
 def test_the_thread_blocks_of_a_large_matrix(tokens):
-    judge_product(FORMATS["int4"], tokens, outputs=8200, width=128)
+    judge_product(FORMATS["int4"], tokens, outputs=16392, width=128)
 
 
 @pytest.mark.slow

@@ -167,9 +167,7 @@ def gemm(
 def fp8_gemm(out: Array, x: Array, x_scales: Array, weight: Array, weight_scales: Array) -> None:
     """`cublasLtMatmul`: out = (x * x_scales) @ (weight * weight_scales).T. Bytes hold E4M3."""
     if not current().has_fp8_gemm:
-        raise DeviceError(
-            "An FP8 GEMM with scales for rows needs sm_90, and cuBLAS 12.9 or later"
-        )
+        raise DeviceError("An FP8 GEMM with scales for rows needs sm_90, and cuBLAS 12.9 or later")
     tokens, inputs = expect("x", x, np.uint8, (None, None))
     outputs, _ = expect("weight", weight, np.uint8, (None, inputs))
     expect("x_scales", x_scales, np.float32, (tokens, 1))

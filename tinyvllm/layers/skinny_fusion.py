@@ -6,7 +6,7 @@ from tinyvllm.kernels.gemm import matvec, projections
 from tinyvllm.kernels.gemm.linear import linear
 from tinyvllm.kernels.gemm.skinny import BF16_TOKENS, Matrix
 from tinyvllm.kernels.ops import Op
-from tinyvllm.layers.fusion import Launcher, fuse, is_gemv
+from tinyvllm.layers.fusion import Launcher, fuse
 
 SKINNY: dict[Launcher, Launcher] = {
     matvec.project_add: projections.project_add,
@@ -37,6 +37,6 @@ def choose_kernel(op: Op) -> Op:
         if is_skinny(op) and out.dtype == bf16:
             return Op(projections.project, *op.arguments)
         return Op(weight.unfused, *op.arguments) if isinstance(weight, Matrix) else op
-    if op.launcher in SKINNY and (has_matrix(op) or not is_gemv(op)):
+    if op.launcher in SKINNY and (has_matrix(op) or len(op.arguments[0]) > 1):
         return Op(SKINNY[op.launcher], *op.arguments)
     return op

@@ -75,12 +75,12 @@ def judge_model(model: Decoder, exact: list[HostArray], absolute: float = 0.08) 
 
 
 def _check_choices(model: Decoder) -> None:
-    runner = paged_runner(model, KVCache(model.config, 5, 5), tokens=19, requests=2)
+    runner = paged_runner(model, KVCache(model.config, 5, 5), tokens=39, requests=6)
     fused = [f"skinny_gemm<Bf16Weights, {each}>" for each in ("Qkv", "Add", "Gate", "Add")]
     for tokens, chunks, names in [
-        (2, [chunk(0, 0, 2)], ["project_qkv", "project_add", "project_gate", "project_add"]),
-        (3, [chunk(0, 0, 3)], fused),
-        (19, [chunk(0, 0, 9), chunk(1, 0, 10)], ["gemm"] * 4),
+        (1, [chunk(0, 0, 1)], ["project_qkv", "project_add", "project_gate", "project_add"]),
+        (2, [chunk(0, 0, 2)], fused),
+        (39, [chunk(0, 0, 9), *[chunk(1, 0, 6, samples=False)] * 5], ["gemm"] * 4),
     ]:
         launches = hold_launches(partial(runner.run, chunks))
         found = [kernel.name if kernel else "gemm" for kernel, _ in launches]

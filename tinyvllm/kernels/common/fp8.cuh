@@ -2,12 +2,13 @@
 // Between FP8's E4M3 and wider numbers, on any card.
 #include "pairs.cuh"
 
-// Bytes 0 and 1 of a word, or with `half`, bytes 2 and 3, as a bf16 pair. This is exact.
-__device__ uint32_t widen_fp8(uint32_t word, int half) {
+// Bytes 0 and 1 of a word, or with `half`, bytes 2 and 3, times `scale`, as a bf16 pair.
+__device__ uint32_t widen_fp8(uint32_t word, int half, float scale = 1.0f) {
     uint32_t spread = __byte_perm(word, 0, half ? 0x4342 : 0x4140);  // A byte in each half.
     // The shift puts the exponent and the fraction in place. The sum carries the sign to the top.
     uint32_t moved = ((spread << 4) + 0x78007800) & 0x87f087f0;
-    return multiply_pairs(moved, 0x7b807b80);  // 2^120: the exponents' biases are 7 and 127.
+    scale *= 0x1p120f;  // The exponents' biases are 7 and 127.
+    return multiply_pairs(moved, pack(scale, scale));
 }
 
 __device__ uint32_t narrow_one(float x) {

@@ -27,8 +27,8 @@ struct Fp8Weights {
     static __device__ Packed unpack(const Piece& piece, int i) {
         Packed weights;
         for (int pair = 0; pair < 4; ++pair) {
-            uint32_t values = widen_fp8(piece.bytes[i / 2].at[i % 2 * 2 + pair / 2], pair % 2);
-            weights.at[pair] = multiply_pairs(values, pack(piece.scale, piece.scale));
+            uint32_t word = piece.bytes[i / 2].at[i % 2 * 2 + pair / 2];
+            weights.at[pair] = widen_fp8(word, pair % 2, piece.scale);
         }
         return weights;
     }

@@ -10,7 +10,7 @@ from tinyvllm.kernels.common.rows import chunks_in
 from tinyvllm.kernels.gemm.linear import linear
 from tinyvllm.kernels.loader import load
 
-BF16_TOKENS = 16
+BF16_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,18 @@ def as_matrix(weight: Array | Matrix) -> Matrix:
 
 
 def block_shape(matrix: Matrix, tokens: int) -> dict[str, int]:
-    rows, token_tiles = matrix.shape[0], min(4, math.ceil(tokens / 8))
-    tiles = 1 if rows < 4096 or (matrix.bits == 16 and token_tiles == 1) else 2
-    splits = 16 if rows <= 4096 else 8
-    shape = {"TOKEN_TILES": token_tiles, "TILES": tiles, "SPLITS": splits, "ROW_GROUPS": 1}
-    return shape | {"LOADS": 2 if token_tiles == 1 else 1}
+    token_tiles, rows = math.ceil(tokens / 8 / math.ceil(tokens / 32)), matrix.shape[0]
+    is_few, is_tall, tiles, groups = token_tiles == 1, rows > 16384, 2, 1
+    if rows <= 4096:  # Every SM must get a thread block, and that must keep it busy.
+        splits, tiles = 16, 1 if rows <= 2048 or (is_few and matrix.bits > 4) else 2
+    elif rows <= 8192:
+        splits = 8
+    elif is_few:  # The same bytes in flight for each warp, whatever the format.
+        splits, tiles = 4 if is_tall and matrix.bits < 16 else 8, 16 // matrix.bits
+    else:  # There are rows enough to share x more widely.
+        splits, groups = (2, 4) if is_tall and token_tiles > 2 else (4, 2)
+    shape = {"TOKEN_TILES": token_tiles, "TILES": tiles, "SPLITS": splits, "ROW_GROUPS": groups}
+    return shape | {"LOADS": 2 if is_few or matrix.bits == 16 else 1}
 
 
 def skinny_gemm(
