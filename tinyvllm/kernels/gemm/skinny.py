@@ -65,6 +65,8 @@ def skinny_gemm(
     matrix, (tokens, width) = as_matrix(weight), expect("x", x, bf16, (None, None))
     if matrix.shape != (outputs, 8 * chunks_in(width)):
         raise ValueError(f"The weight must have shape {(outputs, width)}, not {matrix.shape}")
+    if not tokens:
+        raise ValueError("The skinny GEMM needs at least one token")
     if norm is not None:
         expect("norm", norm, bf16, (width,))
     shape, pairs = block_shape(matrix, tokens), math.ceil(outputs / 2)
