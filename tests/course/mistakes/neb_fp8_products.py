@@ -16,7 +16,7 @@ FP8, QUANTIZE = "kernels/common/fp8.cuh", "kernels/gemm/quantize_rows.cu"
 PROMOTIONS = [
     (FP8, "fminf(fabsf(x), 448.0f)", "fabsf(x)", "narrow_fp8"),
     (FP8, " + 0x78007800", "", "widen_fp8"),
-    (QUANTIZE, "largest = 1e-20f", "largest = 0.0f", "quantize_rows"),
+    (QUANTIZE, "largest = 1e-20f", "largest = 0.0f", "row of zeros"),
     (QUANTIZE, "fabsf(high(pair))", "high(pair)", "the scales"),
     ("kernels/gemm/fp8_weights.cuh", "SCALES > 1", "false", "each block"),
 ]

@@ -80,6 +80,7 @@ def _check_choices(model: Decoder) -> None:
     for tokens, chunks, names in [
         (1, [chunk(0, 0, 1)], ["project_qkv", "project_add", "project_gate", "project_add"]),
         (2, [chunk(0, 0, 2)], fused),
+        (9, [chunk(0, 0, 9)], fused),
         (39, [chunk(0, 0, 9), *[chunk(1, 0, 6, samples=False)] * 5], ["gemm"] * 4),
     ]:
         launches = hold_launches(partial(runner.run, chunks))
