@@ -6,6 +6,7 @@ import pytest
 
 from tests.driving import tiny_llm
 from tests.kernels.numbers import assert_rounded, ints
+from tests.tiny import write_model
 from tinyvllm.course.suites.paged_scene import Scene, prefill, tiled
 from tinyvllm.device import DeviceError, capture, current, to_host, upload
 from tinyvllm.device.cuda import nvrtc
@@ -63,6 +64,12 @@ def test_the_engine_chooses_it_on_sm_90_alone(tiny_folder, sm, tuned, is_promote
     with mock.patch.object(current(), "sm", sm), mock.patch.dict(sys.modules, absent):
         llm = tiny_llm(tiny_folder, tuned=tuned, enforce_eager=True)
     assert type(llm.engine.core.runner.forward_pass.backend).__name__ == name
+
+
+def test_a_model_with_no_groups_keeps_the_other_kernel(tmp_path):
+    folder = write_model(tmp_path, num_attention_heads=2, num_key_value_heads=2)
+    llm = tiny_llm(folder, tuned=True, enforce_eager=True)
+    assert type(llm.engine.core.runner.forward_pass.backend).__name__ == "TensorCoreBackend"
 
 
 def source_for(heads, head_dim):

@@ -42,11 +42,15 @@ __device__ void produce(Tiles& ring, unsigned& n, const Job& job, const bf16x8* 
                         const bf16x8* keys, const bf16x8* values) {
     auto load = [&](auto source) { ring.claim(n).fetch(source), ring.publish(n++); };
     load([&](int row) { return qkv + qkv_offset(min(job.token(row), job.last), job.head(row)); });
+    keys += job.kv_head * CHUNKS, values += job.kv_head * CHUNKS;
     for (unsigned key = 0, last_key = job.position(TILE_ROWS - 1); key <= last_key; key += TILE_ROWS) {
         // Past the end, repeat the last key: a weight of 0 would not cancel a NaN.
-        auto offset = [&](int row) { return cache_offset(job.table, min(key + row, last_key), job.kv_head); };
-        load([&](int row) { return keys + offset(row); });
-        load([&](int row) { return values + offset(row); });
+        auto slot = [&](int row) -> uint64_t {
+            unsigned position = min(key + row, last_key);
+            return job.table[position / BLOCK_SIZE] * BLOCK_SIZE + position % BLOCK_SIZE;
+        };
+        load([&](int row) { return keys + slot(row) * (KV_HEADS * CHUNKS); });
+        load([&](int row) { return values + slot(row) * (KV_HEADS * CHUNKS); });
     }
 }
 

@@ -9,6 +9,19 @@
 constexpr int TILE_ROWS = 128;
 typedef SwizzledTile<TILE_ROWS, HEAD_DIM> Tile;  // Of queries, keys or values.
 
+// Each lane of a quad brings a quarter of four chunks, and leaves with one whole chunk.
+__device__ Packed transpose_in_quad(Packed own) {
+    for (int bit = 1; bit <= 2; ++bit)
+        for (int i = 0; i < 4; ++i) {
+            if (i & bit) continue;
+            uint32_t first = own.at[i], second = own.at[i + bit];
+            bool is_high = threadIdx.x & bit;
+            uint32_t got = __shfl_xor_sync(ALL_LANES, is_high ? first : second, bit);
+            own.at[i] = is_high ? got : first, own.at[i + bit] = is_high ? second : got;
+        }
+    return own;
+}
+
 struct Rows {
     int lane = threadIdx.x % 32, strip = threadIdx.x / 32 * 16;
     uint32_t q[HEAD_DIM / 16][4], weights[TILE_ROWS / 16][4];     // A fragments.
@@ -72,9 +85,12 @@ struct Rows {
         for (int d = 1; d <= 2; ++d) total += __shfl_xor_sync(ALL_LANES, total, d);
         float scale = __fdividef(1.0f, total);
 #pragma unroll
-        for (int c = 0; c < CHUNKS; ++c) {
-            uint32_t pair = pack(sums[c][2 * half] * scale, sums[c][2 * half + 1] * scale);
-            if (is_wanted) ((uint32_t*)(to + c))[lane % 4] = pair;
+        for (int c = 0; c < CHUNKS; c += 4) {
+            Packed own;
+            for (int i = 0; i < 4; ++i)
+                own.at[i] = pack(sums[c + i][2 * half] * scale, sums[c + i][2 * half + 1] * scale);
+            own = transpose_in_quad(own);
+            if (is_wanted) *(Packed*)(to + c + lane % 4) = own;
         }
     }
 };
