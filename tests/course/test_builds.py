@@ -8,7 +8,8 @@ import sys
 import openai
 import pytest
 
-from tests.driving import ROOT, python
+from tests.driving import ROOT, answers, greedy, python, tiny_llm
+from tests.tiny import write_model
 from tinyvllm import LLM, SamplingParams
 from tinyvllm.course.building import keeping, stubs, trial
 from tinyvllm.course.building.bisecting import culprits
@@ -191,13 +192,13 @@ def test_tuned_parts_run_only_with_tuned_and_their_gemm_replaces_cublas():
 
 
 @pytest.mark.slow
-def test_a_learners_prefill_kernel_is_not_displaced_by_hoppers():
+def test_a_learners_prefill_kernel_is_not_displaced_by_hoppers(tmp_path):
+    folder = write_model(tmp_path, num_attention_heads=4, num_key_value_heads=1)
     build("flash_attention_2")
     path = "kernels/attention/tensor_attention.py"
     spoil(path, "    blocks =", "    raise KeyError('mine')\n    blocks =")
     with pytest.raises(KeyError, match="mine"):
-        answer(LLM(talking_model(), my_engine=True, tuned=True))
-    assert answer(LLM(talking_model(), tuned=True))
+        answers(tiny_llm(folder, my_engine=True, tuned=True), [[3, 4, 5]], greedy(1))
 
 
 @pytest.mark.slow

@@ -236,7 +236,7 @@ def test_a_crowd_behind_a_long_prefix(tmp_path):
     params = [greedy(3 + own % 3) for own in range(36)]
     llm = tiny_llm(folder, tuned=True, num_gpu_blocks_override=128, max_num_seqs=35)
     found = answers(llm, prompts, params)
-    assert to_host(llm.engine.core.runner.forward_pass.backend.inner.cascade.shared)[0] == 512
+    assert to_host(llm.engine.core.runner.forward_pass.backend.cascade.shared)[0] == 512
     plain = answers(tiny_llm(folder, tuned=False, max_num_seqs=1), prompts, params)
     for each in zip(prompts, found, plain, strict=True):
         assert_same_answer(folder, *each)

@@ -4,14 +4,14 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tests.driving import tiny_llm
+from tests.driving import answers, assert_same_answer, greedy, tiny_llm
 from tests.kernels.numbers import assert_rounded, ints
 from tests.tiny import write_model
 from tinyvllm.course.suites.paged_scene import Scene, prefill, tiled
 from tinyvllm.device import DeviceError, capture, current, to_host, upload
 from tinyvllm.device.cuda import nvrtc
 from tinyvllm.kernels import loader
-from tinyvllm.kernels.attention.hopper_attention import STAGES, hopper_attention
+from tinyvllm.kernels.attention.hopper_attention import hopper_attention
 
 SLACK = 0.008  # Weights are rounded to bf16, by about 2**-9, and values reach 4.
 # Groups of 4, 1, 3, 5, 7, 8 and 16.
@@ -24,6 +24,12 @@ needs_nvrtc = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA has no 
 def on_hopper_or_the_emulator():
     if current().sm != 90:
         pytest.skip("only sm_90 has wgmma")
+
+
+@pytest.fixture(scope="module")
+def grouped(tmp_path_factory):
+    sizes = {"num_attention_heads": 4, "num_key_value_heads": 1, "max_position_embeddings": 512}
+    return write_model(tmp_path_factory.mktemp("grouped"), **sizes)
 
 
 @pytest.mark.parametrize(("scale", "blocks"), [(1, None), (8, 3)])
@@ -59,22 +65,34 @@ def test_a_graph_follows_its_tiles_and_leaves_padding_alone():
         (100, True, True, "TensorCoreBackend"),
     ],
 )
-def test_the_engine_chooses_it_on_sm_90_alone(tiny_folder, sm, tuned, is_promoted, name):
+def test_the_engine_chooses_it_on_sm_90_alone(grouped, sm, tuned, is_promoted, name):
     absent = {} if is_promoted else {"tinyvllm.attention.hopper": None}
     with mock.patch.object(current(), "sm", sm), mock.patch.dict(sys.modules, absent):
-        llm = tiny_llm(tiny_folder, tuned=tuned, enforce_eager=True)
+        llm = tiny_llm(grouped, tuned=tuned, enforce_eager=True)
     assert type(llm.engine.core.runner.forward_pass.backend).__name__ == name
 
 
-def test_a_model_with_no_groups_keeps_the_other_kernel(tmp_path):
-    folder = write_model(tmp_path, num_attention_heads=2, num_key_value_heads=2)
+@pytest.mark.slow
+def test_the_engine_gives_the_plain_answers_with_chunks_decodes_and_graphs(grouped):
+    rng = np.random.default_rng(0)
+    prompts = [rng.integers(3, 90, length).tolist() for length in (5, 150, 37)]
+    llm = tiny_llm(grouped, tuned=True, max_num_batched_tokens=64, max_num_seqs=3)
+    assert type(llm.engine.core.runner.forward_pass.backend).__name__ == "HopperBackend"
+    plain = answers(tiny_llm(grouped, tuned=False), prompts, greedy(4))
+    for each in zip(prompts, answers(llm, prompts, greedy(4)), plain, strict=True):
+        assert_same_answer(grouped, *each)
+
+
+@pytest.mark.parametrize("heads", [2, 4])
+def test_a_model_with_small_groups_keeps_the_other_kernel(tmp_path, heads):
+    folder = write_model(tmp_path, num_attention_heads=heads, num_key_value_heads=2)
     llm = tiny_llm(folder, tuned=True, enforce_eager=True)
     assert type(llm.engine.core.runner.forward_pass.backend).__name__ == "TensorCoreBackend"
 
 
 def source_for(heads, head_dim):
     sizes = {"HEADS": heads, "KV_HEADS": 8, "HEAD_DIM": head_dim, "BLOCK_SIZE": 16}
-    return loader.load("hopper_attention.cu", STAGES=STAGES, **sizes).source
+    return loader.load("hopper_attention.cu", STAGES=512 // head_dim, **sizes).source
 
 
 @needs_nvrtc

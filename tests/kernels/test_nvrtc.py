@@ -26,7 +26,7 @@ def test_compiles(name, sm):
         sizes |= {"WARPS": 8, "MIN_SPAN": 256, "PARTS": 16, "MOST_PARTS": 8}
         sizes |= {"WIDTH": 2048} if "row_pair.cuh" in loader.read(name) else {}
         sizes |= {"DEPTH": 2} if name == "add_norm.cu" else {}
-        sizes |= {"STAGES": 6} if name == "hopper_attention.cu" else {}
+        sizes |= {"STAGES": 4} if name == "hopper_attention.cu" else {}
         # The course's code must also compile where bf16 is NVIDIA's own type.
         text = "#include <cuda_bf16.h>\n" * (head_dim == 128 and sm in (75, 90)) + loader.read(name)
         module = Module(Source.assemble({name: text}, sizes, loader.read))

@@ -35,7 +35,7 @@ PROMOTIONS = [
     (SWIZZLE, " + (PANEL / 16 << 16)", "", "N = 128"),
     (WGMMA, "nullptr, a, b, TRANSPOSED, ADD", "nullptr, a, b, TRANSPOSED, true", "overwritten"),
     (RING, "empty[n % COUNT].wait(n / COUNT - 1);", "", "ring of two stages"),
-    (RING, "__syncwarp();", "", "race in shared memory"),
+    (RING, "arrive(32)", "arrive()", "deadlock"),
     (STAGE, "proxy_fence(), ", "", "proxy fence"),
 ]
 

@@ -17,7 +17,7 @@ PROMOTIONS = [
     (KERNEL, "proxy_fence(), ", "", "proxy fence"),
     (KERNEL, ", turns.pass()", "", "deadlock"),
     (KERNEL, "wgmma_wait<0>", "wgmma_wait<1>", "in use"),
-    (KERNEL, "min(key + row, last_key)", "key + row", "chunks at positions"),
+    (KERNEL, "16 * i, last_key)", "16 * i, ~0u)", "chunks at positions"),
     (KERNEL, "key + TILE_ROWS - 1 > job.start", "key > job.start", "wrong"),
     (KERNEL, "wait_for_earlier_kernels();", "", "never calls"),
     (ROWS, "upper + lower > 1e6f", "upper > 1e6f", "scores 87 above"),

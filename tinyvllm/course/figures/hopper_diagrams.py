@@ -76,7 +76,7 @@ def job() -> None:
     """The 128 rows of a job, for a group of four heads."""
     axes = canvas(100, 41, "A job: 32 tokens × 4 heads, against one KV head", 3.6)
     loads = ["queries", "keys 0", "values 0", "keys 1", "values 1", "…"]
-    box(axes, 0, 2, (19, 8), "warpgroup 2\n56 registers", AMBER)
+    box(axes, 0, 2, (19, 8), "warpgroup 2\n40 registers", AMBER)
     arrow(axes, (19, 6), (24, 6))
     for index, name in enumerate(loads):
         box(axes, 24 + 12.5 * index, 2, (12.5, 8), name, RED if index else BLUE)

@@ -41,7 +41,7 @@ PIPELINE = """
 __global__ void __launch_bounds__(384, 1)
 gemm(bf16* out, const bf16x8* x, const bf16x8* weight, int steps) {
     extern __shared__ Ring<Stage, 2> ring[];
-    if (threadIdx.x == 0) ring->init(8);
+    if (threadIdx.x == 0) ring->init(256);
     __syncthreads();
     if (threadIdx.x >= 256) {
         for (int n = 0; n < steps; ++n) ring->claim(n).fetch(x, weight, steps, n), ring->publish(n);
@@ -52,18 +52,17 @@ gemm(bf16* out, const bf16x8* x, const bf16x8* weight, int steps) {
     for (int n = 0; n < steps; ++n) {
         ring->take(n).start_products(sums);
         wgmma_wait<0>(sums[0], sums[1]);
-        ring->release(n);
+        ring->release_for_warp(n);
     }
     store(out, sums);
 }
 """
-# With no wgmma to bring a warp's lanes together, it is `release` that must.
 PLAIN_READS = """
 #include "ring.cuh"
 __global__ void reverse(bf16x8* out, const bf16x8* x) {
     typedef bf16x8 Stage[128];
     __shared__ Ring<Stage, 2> ring;
-    if (threadIdx.x == 0) ring.init(4);
+    if (threadIdx.x == 0) ring.init(128);
     __syncthreads();
     for (int n = 0, own = threadIdx.x % 128; n < 5; ++n)
         if (threadIdx.x >= 128) start_copy(&ring.claim(n)[own], x + 128 * n + own), ring.publish(n);

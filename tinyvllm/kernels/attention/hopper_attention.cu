@@ -45,12 +45,13 @@ __device__ void produce(Tiles& ring, unsigned& n, const Job& job, const bf16x8* 
     keys += job.kv_head * CHUNKS, values += job.kv_head * CHUNKS;
     for (unsigned key = 0, last_key = job.position(TILE_ROWS - 1); key <= last_key; key += TILE_ROWS) {
         // Past the end, repeat the last key: a weight of 0 would not cancel a NaN.
-        auto slot = [&](int row) -> uint64_t {
-            unsigned position = min(key + row, last_key);
-            return job.table[position / BLOCK_SIZE] * BLOCK_SIZE + position % BLOCK_SIZE;
-        };
-        load([&](int row) { return keys + slot(row) * (KV_HEADS * CHUNKS); });
-        load([&](int row) { return values + slot(row) * (KV_HEADS * CHUNKS); });
+        unsigned slots[TILE_ROWS / 16];  // Of the rows that `fetch` gives this thread.
+        for (int i = 0; i < TILE_ROWS / 16; ++i) {
+            unsigned position = min(key + threadIdx.x % 128 / 8 + 16 * i, last_key);
+            slots[i] = job.table[position / BLOCK_SIZE] * BLOCK_SIZE + position % BLOCK_SIZE;
+        }
+        load([&](unsigned row) { return keys + (uint64_t)slots[row / 16] * (KV_HEADS * CHUNKS); });
+        load([&](unsigned row) { return values + (uint64_t)slots[row / 16] * (KV_HEADS * CHUNKS); });
     }
 }
 
@@ -71,18 +72,18 @@ __device__ void consume(Tiles& ring, unsigned& n, const Job& job, PingPong& turn
 
     Tile& first_keys = ring.take(n);
     multiply([&] { own.score(first_keys); });
-    ring.release(n++);
+    ring.release_for_warp(n++);
     weigh(0, true);
     int last_key = __shfl_sync(ALL_LANES, job.position(TILE_ROWS - 1), 0);
     for (int key = TILE_ROWS; key <= last_key; key += TILE_ROWS) {
         Tile &values = ring.take(n), &keys = ring.take(n + 1);  // The last tile's, and this one's.
         multiply([&] { own.score(keys), own.mix(values); });
-        ring.release(n++), ring.release(n++);
+        ring.release_for_warp(n++), ring.release_for_warp(n++);
         weigh(key, false);
     }
     Tile& last_values = ring.take(n);
     multiply([&] { own.mix(last_values); });
-    ring.release(n++);
+    ring.release_for_warp(n++);
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -96,18 +97,18 @@ hopper_attention(bf16x8* out, const bf16x8* qkv, const bf16x8* keys, const bf16x
                  const int* positions, const int* table_starts, const int* tables,
                  const int* tile_starts, int tiles) {
     extern __shared__ Shared shared[];
-    if (threadIdx.x == 0) shared->ring.init(8), shared->passed[0].init(4), shared->passed[1].init(4);
+    if (threadIdx.x == 0) shared->ring.init(256), shared->passed[0].init(4), shared->passed[1].init(4);
     __syncthreads();
     wait_for_earlier_kernels();
 
     Step step = {positions, table_starts, tables, tile_starts, tiles};
     unsigned n = 0;
     if (int warpgroup = warpgroup_index(); warpgroup == 2) {
-        change_registers<168, 56>();
+        change_registers<168, 40>();
         for_each_job(step, [&](const Job& job) { produce(shared->ring, n, job, qkv, keys, values); });
         finish_copies();
     } else {
-        change_registers<168, 224>();
+        change_registers<168, 232>();
         PingPong turns = {shared->passed, warpgroup};
         for_each_job(step, [&](const Job& job) { consume(shared->ring, n, job, turns, out); });
     }

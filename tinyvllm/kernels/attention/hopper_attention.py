@@ -10,7 +10,8 @@ from tinyvllm.kernels.attention.heads import QUERY_TILE
 from tinyvllm.kernels.attention.paging import AttentionMetadata, paged_sizes
 from tinyvllm.kernels.loader import load
 
-TILE_ROWS, STAGES = 128, 6
+TILE_ROWS = 128
+RING_BYTES = 128 << 10  # 4 or 8 stages: dividing by a power of two is cheap.
 
 
 def hopper_attention(
@@ -29,6 +30,7 @@ def hopper_attention(
     tiles = expect("tile_starts", tile_starts, np.int32, (None,))[0] - 1
     jobs = tiles * kv_heads * math.ceil(QUERY_TILE * heads / kv_heads / TILE_ROWS)
     blocks = min(jobs, most_blocks or current().sm_count)
-    shared_bytes = STAGES * TILE_ROWS * head_dim * bf16.itemsize + 2048  # With the mbarriers.
-    kernel = load("hopper_attention.cu", STAGES=STAGES, **sizes).hopper_attention
+    stages = RING_BYTES // (TILE_ROWS * head_dim * bf16.itemsize)
+    shared_bytes = RING_BYTES + 2048  # With the mbarriers.
+    kernel = load("hopper_attention.cu", STAGES=stages, **sizes).hopper_attention
     kernel.pdl[blocks, 384, shared_bytes](out, qkv, keys, values, *metadata, tile_starts, tiles)

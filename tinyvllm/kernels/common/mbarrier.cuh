@@ -12,6 +12,7 @@ struct Mbarrier {
     asm volatile(ptx ::"r"((uint32_t)__cvta_generic_to_shared(this)), "r"(number) : "memory")
     __device__ void init(int arrivals) { MBARRIER("mbarrier.init.shared.b64 [%0], %1;", arrivals); }
     __device__ void arrive() { MBARRIER("mbarrier.arrive.shared.b64 _, [%0];", 0); }
+    __device__ void arrive(int times) { MBARRIER("mbarrier.arrive.shared.b64 _, [%0], %1;", times); }
 
     // Does not wait. The arrival is made once this thread's copies so far have landed.
     __device__ void arrive_after_copies() {
@@ -25,7 +26,7 @@ struct Mbarrier {
     }
 #else
     void init(int arrivals) { emu_mbarrier_init(this, arrivals); }
-    void arrive() { emu_mbarrier_arrive(this); }
+    void arrive(int times = 1) { emu_mbarrier_arrive(this, times); }
     void arrive_after_copies() { finish_copies(), arrive(); }
     void wait(int phase) { emu_mbarrier_wait(this, phase & 1); }
 #endif

@@ -9,8 +9,8 @@ struct Ring {
     Mbarrier full[COUNT], empty[COUNT];
 
     // For one thread, with a __syncthreads() to follow.
-    __device__ void init(int consumer_warps) {
-        for (int i = 0; i < COUNT; ++i) full[i].init(128), empty[i].init(consumer_warps);
+    __device__ void init(int consumer_threads) {
+        for (int i = 0; i < COUNT; ++i) full[i].init(128), empty[i].init(consumer_threads);
     }
 
     // The producer's threads claim a stage, start their copies, and publish it.
@@ -25,8 +25,11 @@ struct Ring {
         full[n % COUNT].wait(n / COUNT);
         return stages[n % COUNT];
     }
-    __device__ void release(unsigned n) {
+    __device__ void release(unsigned n) { empty[n % COUNT].arrive(); }
+
+    // If only wgmmas have read it. A warp waits for those together, so one lane can speak for all.
+    __device__ void release_for_warp(unsigned n) {
         __syncwarp();
-        if (threadIdx.x % 32 == 0) empty[n % COUNT].arrive();
+        if (threadIdx.x % 32 == 0) empty[n % COUNT].arrive(32);
     }
 };

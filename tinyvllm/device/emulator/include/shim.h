@@ -76,7 +76,7 @@ void emu_wgmma_commit();
 void emu_wgmma_wait(int pending);
 void emu_proxy_fence();
 void emu_mbarrier_init(void* address, int arrivals);
-void emu_mbarrier_arrive(void* address);
+void emu_mbarrier_arrive(void* address, int times);
 void emu_mbarrier_wait(void* address, int parity);
 }
 #pragma GCC visibility pop

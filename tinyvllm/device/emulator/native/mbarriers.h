@@ -33,10 +33,10 @@ Mbarrier& use(const void* address, uintptr_t caller) {
     return *found;
 }
 
-void arrive(Mbarrier& barrier) {
+void arrive(Mbarrier& barrier, int times) {
     if (launch->checked) races::judge_stores(), barrier.arrived.join(ordering::own_clock());
     ++threads::progress;
-    if (--barrier.pending) return;
+    if (barrier.pending -= times) return;
     barrier.pending = barrier.expected, barrier.parity ^= 1;
     barrier.completed.join(barrier.arrived);
 }
@@ -54,8 +54,8 @@ EXPORT void emu_mbarrier_init(void* address, int arrivals) {
     if (launch->checked) clocks::start(), barrier->arrived.clear(), barrier->completed.clear();
 }
 
-EXPORT void emu_mbarrier_arrive(void* address) {
-    mbarriers::arrive(mbarriers::use(address, CALLER));
+EXPORT void emu_mbarrier_arrive(void* address, int times) {
+    mbarriers::arrive(mbarriers::use(address, CALLER), times);
 }
 
 // Returns once the latest phase of this parity is complete.
