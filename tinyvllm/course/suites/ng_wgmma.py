@@ -25,8 +25,8 @@ __device__ void products(float* out, SwizzledTile<64, 128>& a, SwizzledTile<128,
     out += (strip + lane / 4) * N + lane % 4 * 2;
     for (int i = 0; i < N / 2; ++i) out[i % 4 / 2 * 8 * N + i / 4 * 8 + i % 2] = c[i / 4][i % 4];
 }
+struct Tiles { SwizzledTile<64, 128> a; SwizzledTile<128, 128> b; };
 __global__ void multiply(float* narrow, float* wide, const bf16x8* a, const bf16x8* b) {
-    struct Tiles { SwizzledTile<64, 128> a; SwizzledTile<128, 128> b; };
     extern __shared__ Tiles tiles[];
     tiles->a.fetch([&](int row) { return a + 16 * row; });
     tiles->b.fetch([&](int row) { return b + 16 * row; });
