@@ -33,7 +33,7 @@ def test_compiles(name, sm):
         sizes |= {"FP8_CACHE": 1} if reads_the_cache or name == "fp8_write.cu" else {}
         sizes |= {"WIDTH": 2048} if "row_pair.cuh" in loader.read(name) else {}
         sizes |= {"DEPTH": 2} if name in ("add_norm.cu", "quantize_rows.cu") else {}
-        sizes |= {"STAGES": 6} if name == "hopper_attention.cu" else {}
+        sizes |= {"STAGES": 4} if name == "hopper_attention.cu" else {}
         # The course's code must also compile where bf16 is NVIDIA's own type.
         text = "#include <cuda_bf16.h>\n" * (head_dim == 128 and sm in (75, 90)) + loader.read(name)
         module = Module(Source.assemble({name: text}, sizes, loader.read))
