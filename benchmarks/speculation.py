@@ -10,6 +10,7 @@ the speculating ones take the same requests in turn.
 
 import argparse
 import json
+import math
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from tinyvllm.course.experiments import speculating
 from tinyvllm.course.experiments.speculating import decode, race, simulated, summary
 from tinyvllm.course.figures.plots import table
 from tinyvllm.device import current
+from tinyvllm.engine.request import Request
 from tinyvllm.loading.hub import chosen_model, find_model
 from tinyvllm.speculation.loop import SpeculativeCore
 
@@ -113,23 +115,36 @@ class Bench:
 
     def tasks(self) -> None:
         """Real weights: an editing task and open chat."""
-        for task, temperature in [("editing", 0.0), ("chat", 0.0), ("chat", 0.7)]:
+        for task in speculating.TASKS:
             loops = {"plain": self.plain, "n-gram, 4 tokens": self.lookup(4)}
             loops["n-gram, 7 tokens, from 3"] = self.lookup(7, 3)
             loops["n-gram, 15 tokens, from 3"] = self.lookup(15, 3)
             if self.has_draft:
                 loops["draft model, 4 tokens"] = self.loop
                 loops["draft model, never off"] = speculating.insisting(self.loop, 4)
-            results = speculating.race_task(self.llm, loops, task, temperature, self.rounds)
-            texts = [each["text"] for each in results.values()]
-            print(
-                f"{task}, at temperature {temperature}: {results['plain']['tokens']} tokens.",
-                end="",
-            )
-            print(f" {texts.count(texts[0])} of {len(texts)} texts are the plain loop's.", end="")
-            done = sum(map(speculating.is_edited, texts))
-            print(f" {done} have done the edit." if task == "editing" else "")
-            table(summary(results))
+            results = speculating.race_task(self.llm, loops, task, self.rounds)
+            rows, plain = summary(results), results["plain"]["request"]
+            for name, result in results.items():
+                rows[name]["text"] = self.parting(result["request"], plain)
+                if task == "editing":
+                    rows[name]["edit done"] = str(speculating.is_edited(result["request"].text))
+            answer = len(plain.tokens) - plain.prompt_length
+            print(f"{task}, at temperature {plain.params.temperature}: {answer} tokens")
+            table(rows)
+
+    def parting(self, own: Request, plain: Request) -> str:
+        """Where a text leaves the plain loop's and, if it is greedy, how near the tie was."""
+        pairs = list(zip(own.tokens, plain.tokens, strict=False))
+        if (at := next((i for i, (x, y) in enumerate(pairs) if x != y), None)) is None:
+            return "same"
+        if plain.params.temperature:
+            return f"parts at {at - own.prompt_length}"
+        params = SamplingParams(max_tokens=1, logprobs=20)
+        (scores,) = (
+            self.llm.generate(own.tokens[:at], params, use_tqdm=False)[0].outputs[0].logprobs
+        )
+        one, other = (scores[x].logprob if x in scores else -math.inf for x in pairs[at])
+        return f"parts at {at - own.prompt_length}, {abs(one - other):.3f} apart"
 
 
 def main() -> None:

@@ -20,8 +20,8 @@ class LookupPolicy:
         self.guesses = [(each, len(each.tokens), guess) for each, guess in guesses if guess]
         guessing, rate = len(self.guesses), self.payoff.rate
         count = self.payoff.best_count(requests, guessing, most, rate) if guessing else 0
-        if not count:
-            self.pause = len(requests) - 1  # That makes one lookup a step, whatever the batch.
+        if not count:  # At most one lookup a step, whatever the batch, and fewer if they fail.
+            self.pause = len(requests) * (8 if guessing else 1) - 1
         return count
 
     def record(

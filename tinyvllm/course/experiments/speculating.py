@@ -41,9 +41,16 @@ def summarize(orders, tax_rate):
     best = max(by_customer, key=by_customer.get, default=None)
     tax = round(total * tax_rate, 2)
     return total + tax, largest, best"""
+# Chat samples, as it does in use. A small model's greedy text loops, which would flatter n-grams.
 TASKS = {
-    "editing": f"Add type hints to this function.\n\n```python\n{FUNCTION}\n```",
-    "chat": "Explain to a beginner how a bicycle's gears work, and why they are useful.",
+    "editing": (
+        f"Add type hints to this function.\n\n```python\n{FUNCTION}\n```",
+        SamplingParams(temperature=0, max_tokens=400),
+    ),
+    "chat": (
+        "Explain to a beginner how a bicycle's gears work, and why they are useful.",
+        SamplingParams(temperature=0.7, seed=0, max_tokens=256),
+    ),
 }
 
 
@@ -126,12 +133,12 @@ def decode(
 ) -> dict[str, Any]:
     """Serve the prompts with this loop. The clock starts when each has its first token."""
     engine, own = llm.engine, llm.engine.core
-    engine.core, stats = loop, getattr(loop, "stats", None)
+    engine.core, stats = getattr(loop, "core", loop), getattr(loop, "stats", None)
     try:
         requests = [engine.add(prompt, params) for prompt in prompts]
         while any(len(each.tokens) == each.prompt_length for each in requests):
             engine.step()
-        before = vars(stats).copy() if stats else {}
+        engine.core, before = loop, vars(stats).copy() if stats else {}
         known, clock = sum(len(each.tokens) for each in requests), [time.perf_counter()]
         while engine.has_work:
             engine.step()
@@ -142,7 +149,7 @@ def decode(
     times = [end - start for start, end in itertools.pairwise(clock)]
     result = {"tokens/s": tokens / sum(times), "ms a step": 1e3 * statistics.median(times)}
     result |= {name: getattr(stats, name) - count for name, count in before.items()}
-    return result | {"tokens": tokens, "steps": len(times), "text": requests[0].text}
+    return result | {"tokens": tokens, "steps": len(times), "request": requests[0]}
 
 
 def race(
@@ -164,10 +171,10 @@ def race(
 
 
 def race_task(
-    llm: LLM, loops: Mapping[str, Any], task: str, temperature: float = 0.0, rounds: int = 3
+    llm: LLM, loops: Mapping[str, Any], task: str, rounds: int = 3
 ) -> dict[str, dict[str, Any]]:
-    prompt = llm.chat_prompt([{"role": "user", "content": TASKS[task]}])["prompt_token_ids"]
-    params = SamplingParams(temperature=temperature, seed=0, max_tokens=256)
+    text, params = TASKS[task]
+    prompt = llm.chat_prompt([{"role": "user", "content": text}])["prompt_token_ids"]
     return race(llm, loops, [prompt], params, rounds)
 
 

@@ -104,6 +104,7 @@ def check_switching() -> None:
     for _ in range(50):
         requests[0].tokens += draw.sample(range(50), 50)
     same(counts(lambda _: draw.randrange(50))[30:], [0] * 30, "on random text, the list of counts")
+    same(policy.pause, 7, "after a guess that would not pay, the pause")
     same(counts(lambda x: x[-5])[30:], [4] * 30, "once the text repeats, the list of counts")
     same(policy.choose([request_of([x], greedy(1)) for x in range(9)], 4), 0, "with no match, it")
     same(policy.pause, 8, "after 9 lookups that led to nothing, the pause")
