@@ -94,8 +94,8 @@ def test_a_draft_model_with_a_shorter_context_stops_drafting_there(target, tmp_p
 
 def test_the_draft_models_memory_comes_out_of_the_engines_share(target, draft, monkeypatch):
     def blocks(taken):
-        readings = iter([0, 0, taken, taken, taken])  # The first two come before the draft model.
-        monkeypatch.setattr(current(), "memory", lambda: (10**9 - next(readings), 10**9))
+        readings = iter([0, 0])  # These two come before the draft model is loaded.
+        monkeypatch.setattr(current(), "memory", lambda: (10**9 - next(readings, taken), 10**9))
         config = FOUR | {"model": draft}
         llm = LLM(target, speculative_config=config, gpu_memory_utilization=0.6, block_size=64)
         return llm.engine.scheduler.pool.num_blocks

@@ -156,8 +156,9 @@ def test_ctrl_c_in_a_step_loses_no_token_and_no_block(llm, plain):
 
 
 def test_a_verifying_step_is_clean_in_checked_mode(target, draft):
+    config = {"model": draft, "num_speculative_tokens": 2}
+    llm = insistent(target, config, tuned=True, enforce_eager=True)  # A replay is not checked.
     with checked():
-        llm = insistent(target, {"model": draft, "num_speculative_tokens": 2}, tuned=True)
         answers(llm, PROMPTS[:2], abc(4))
     assert llm.engine.core.stats.drafts
 
