@@ -20,7 +20,8 @@ def test_a_quantized_target_with_a_plain_draft_model(tmp_path, options):
     shape = {"num_hidden_layers": 1, "intermediate_size": 128}
     target = draft = tiny.write_model(tmp_path / "bf16", **shape)
     if options["quantization"] != "fp8":
-        assert main(["quantize", str(draft), str(target := tmp_path / "int4")]) == 0
+        target = tmp_path / "int4"
+        assert main(["quantize", str(draft), str(target)]) == 0
     llm = insistent(target, {"model": draft, "num_speculative_tokens": 3}, tuned=True, **options)
     params = abc(10, frequency_penalty=0.5)
     wanted = answers(tiny_llm(target, tuned=True, **options), PROMPTS[:2], params)
