@@ -296,3 +296,16 @@ def test_a_graph_has_every_launch_and_product():
     for refused, words in [(lambda: empty(4), "allocate"), (lambda: to_host(a), "copy and wait")]:
         with pytest.raises(DeviceError, match=f"{words} outside the capture"):
             capture(refused)
+
+
+@pytest.mark.parametrize("home", ["__shared__", ""])
+def test_an_element_of_either_of_two_arrays(home):
+    source = f"""__global__ void k(int* out) {{
+        {home} int a[4], b[4];
+        int i = threadIdx.x;
+        a[i] = i, b[i] = 100 + i;
+        out[i] = *&(i < 2 ? a : b)[i + threadIdx.y];
+    }}"""
+    with checked():
+        compile_cuda(source).k[1, 4](out := empty(4, np.int32))
+    assert to_host(out).tolist() == [0, 1, 102, 103]

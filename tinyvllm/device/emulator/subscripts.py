@@ -19,6 +19,7 @@ _NAME = re.compile(r"(\.|->|::)?\s*\b([A-Za-z_]\w*)\s*$")
 # After a type this is a declaration, and after & the address is all that is wanted.
 _NOT_A_USE = re.compile(r"(\b(?!(return|else|do)\b)\w+\s+|(?<!&)&[\s(]*)$")
 _GOES_ON = re.compile(r"\s*(\[|\.\s*\w+\b(?!\s*\())")  # The compiler does check a[i][j] and a[i].x.
+_CALLED = re.compile(r"(\b(?!(return|else|do)\b)\w+|\S>|\])\s*$")
 _NEARBY = 200  # Characters to look back for one token.
 
 
@@ -33,6 +34,7 @@ def checks(code: str) -> Iterator[Edit]:
     code = _LEFT_ALONE.sub(lambda found: re.sub(r"[^{}]", "#", found[0]), code)
     pairs = _brackets(code)
     arrays = list(_arrays(code, pairs))
+    yield from _choices(code, pairs)
     for end, start in pairs.items():
         if code[end] != "]" or _GOES_ON.match(code, end + 1):
             continue
@@ -49,6 +51,15 @@ def checks(code: str) -> Iterator[Edit]:
             yield start + 1, start + 1, f"(emu::within<decltype({kind})>(("
             # A number stays one, so that the compiler can tell whether that element has a value.
             yield end, end, f")), {index})" if index.isdigit() else ")))"
+
+
+def _choices(code: str, pairs: dict[int, int]) -> Iterator[Edit]:
+    """In `(c ? a : b)[i + j]`, g++'s own check works the index out in only one of the branches."""
+    for found in re.finditer(r"\)(?=\s*\[)", code):
+        start = pairs.get(end := found.start(), end)
+        if "?" in code[start:end] and not _CALLED.search(code, max(0, start - _NEARBY), start):
+            yield start + 1, start + 1, "emu::as_it_is(("
+            yield end, end, "))"
 
 
 def _brackets(code: str) -> dict[int, int]:

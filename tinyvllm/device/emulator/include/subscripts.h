@@ -6,6 +6,8 @@ template <class T> constexpr size_t array_length = 0;  // Of what is not an arra
 template <class T> constexpr size_t array_length<T&> = array_length<T>;
 template <class T, size_t N> constexpr size_t array_length<T[N]> = N;
 
+template <class T> constexpr T&& as_it_is(T&& value) { return static_cast<T&&>(value); }
+
 // A read that -fsanitize=bounds does report.
 template <size_t N> char read_past(size_t index) {
     struct { char elements[N], beyond; } stand_in = {};
