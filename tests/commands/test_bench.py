@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 from tests.driving import ROOT, tiny_llm
+from tests.quantized import write_plain
 from tinyvllm.bench import limits
 from tinyvllm.bench.contenders import VllmLike
 from tinyvllm.bench.profile import launches_of, pass_of, profile
@@ -88,8 +89,8 @@ def test_both_engines_get_the_same_quantized_shape(trials, capsys):
     assert re.search(r"8B shape, int4, random(?s:.*)latency +128 +680 ", capsys.readouterr().out)
 
 
-def test_real_weights_are_quantized_at_load_only_to_fp8(trials, tiny_folder, capsys):
-    command = ["bench", "latency", "--model", str(tiny_folder), "--quantization"]
+def test_real_weights_are_quantized_at_load_only_to_fp8(trials, tmp_path, capsys):
+    command = ["bench", "latency", "--model", str(write_plain(tmp_path)), "--quantization"]
     assert main([*command, "fp8"]) == 0
     assert list(trials.values()) == [(None, False, {"quantization": "fp8"})] * 2
     assert main([*command, "int4"]) == main([*command, "fp8", "--engines", "transformers"]) == 1

@@ -68,7 +68,9 @@ def test_the_group_size_is_the_largest_that_fits(tmp_path, capsys):
     assert run(plain, tmp_path / "out") == 0
     assert open_checkpoint(tmp_path / "out").schemes[DOWN] == Int4Scheme(64, True)
     assert run(tiny.write_model(tmp_path / "odd"), tmp_path / "other") == 1
-    assert "Use --quantization fp8" in capsys.readouterr().err
+    assert "No group size fits" in capsys.readouterr().err
+    assert run(tmp_path / "odd", tmp_path / "other", "-q", "fp8") == 1
+    assert "multiple of 16" in capsys.readouterr().err
 
 
 def test_float32_is_rounded_and_a_head_that_differs_is_kept(tmp_path):

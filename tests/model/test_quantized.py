@@ -374,21 +374,25 @@ def test_the_option_may_name_only_the_checkpoints_own_method(published, name, ac
                 open_checkpoint(published / name, options)
 
 
-def test_only_fp8_quantizes_at_load(tiny_folder):
+def test_only_fp8_quantizes_at_load(tiny_folder, tmp_path):
+    with pytest.raises(ModelError, match=r"down_proj.weight has 344 inputs.* multiple of 16"):
+        tiny_llm(tiny_folder, quantization="fp8")
     with pytest.raises(ModelError, match="run `tinyvllm quantize` first"):
         tiny_llm(tiny_folder, quantization="awq")
     with pytest.raises(ValueError, match=r"quantization must be one of .* not 'bitsandbytes'"):
         tiny_llm(tiny_folder, quantization="bitsandbytes")
+    plain = write_plain(tmp_path)
     for spelling in ("fp8_per_tensor", "fp8_per_channel", "fp8_per_block"):
-        assert open_checkpoint(tiny_folder, EngineConfig(quantization=spelling)).at_load
-    random = open_checkpoint(tiny_folder, EngineConfig(quantization="fp8", load_format="dummy"))
+        assert open_checkpoint(plain, EngineConfig(quantization=spelling)).at_load
+    random = open_checkpoint(plain, EngineConfig(quantization="fp8", load_format="dummy"))
     assert isinstance(random.matrix(f"{UP}.weight"), Fp8Matrix)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
 def test_fp8_at_load_is_fp8_for_each_row(tmp_path, variant):
-    plain = Checkpoint(tiny.write_model(tmp_path, variant))
+    sizes = {"hidden_size": 144, "intermediate_size": 208, "head_dim": 64}
+    plain = Checkpoint(tiny.write_model(tmp_path, variant, **sizes))
     rounded = mock.MagicMock(config=plain.config)
     rounded.__getitem__.side_effect = lambda name: (
         quantize_fp8(plain[name]).dequantize() if "_proj.weight" in name else plain[name]

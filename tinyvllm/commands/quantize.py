@@ -21,7 +21,6 @@ from tinyvllm.loading.hub import find_model
 from tinyvllm.loading.opening import in_every_layer
 from tinyvllm.loading.precision import to_bf16
 from tinyvllm.loading.quantization_config import compressed_tensors_config, read_quantization
-from tinyvllm.loading.quantized_audit import check_fits
 from tinyvllm.loading.schemes import GROUP_SIZES, Fp8Scheme, Int4Scheme, Scheme
 from tinyvllm.loading.shapes import tensor_shapes
 from tinyvllm.loading.snapshot import SMALL_FILES
@@ -83,16 +82,15 @@ def write_quantized(folder: Path, out: Path, scheme: Scheme) -> int:
 def _scheme(config: ModelConfig, arguments: Namespace) -> Scheme:
     if arguments.quantization == "fp8":
         return Fp8Scheme()
-    shapes, names = tensor_shapes(config), in_every_layer(config, Fp8Scheme())
-    fitting = [size for size in GROUP_SIZES if all(shapes[x][1] % size == 0 for x in names)]
+    widths = {shape[1] for shape in tensor_shapes(config).values() if len(shape) == 2}
+    fitting = [size for size in GROUP_SIZES if not any(width % size for width in widths)]
     size = arguments.group_size or max(fitting, default=min(GROUP_SIZES))
     scheme = Int4Scheme(size, not arguments.asymmetric)
     try:
-        for name in names:
-            check_fits(name, shapes[name], scheme)
+        in_every_layer(config, scheme)
     except ModelError as error:
-        cure = f"--group-size {max(fitting)}" if fitting else "--quantization fp8"
-        raise ModelError(f"{error}. Use {cure}") from None
+        cure = f"Use --group-size {max(fitting)}" if fitting else "No group size fits this model"
+        raise ModelError(f"{error}. {cure}") from None
     return scheme
 
 

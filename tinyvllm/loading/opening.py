@@ -45,7 +45,10 @@ def schemes_of(checkpoint: object) -> Schemes:
 
 def in_every_layer(config: ModelConfig, scheme: Scheme) -> Schemes:
     """Every matrix but the embedding table and the head."""
-    return {name: scheme for name in _matrices(config) if name not in (EMBEDDING, HEAD)}
+    shapes = {name: x for name, x in _matrices(config).items() if name not in (EMBEDDING, HEAD)}
+    for name, shape in shapes.items():
+        check_fits(name, shape, scheme)
+    return dict.fromkeys(shapes, scheme)
 
 
 def _matrices(config: ModelConfig) -> Mapping[str, tuple[int, ...]]:

@@ -71,6 +71,8 @@ def check_fits(name: str, shape: tuple[int, ...], scheme: Scheme) -> None:
         raise ModelError(
             f"{name} has {shape[1]:,} inputs, which do not make whole groups of {scheme.group_size}"
         )
+    if shape[1] % 16:
+        raise ModelError(f"{name} has {shape[1]:,} inputs, and FP8's kernels need a multiple of 16")
 
 
 def check_extras(
