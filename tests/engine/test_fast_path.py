@@ -92,15 +92,15 @@ def test_short_prompts_and_mixed_steps_are_replayed(llm, tiny_folder):
 def test_a_replayed_step_groups_interleaved_prompts(tmp_path, kv_cache_dtype):
     folder = write_model(tmp_path, "wide-heads", num_hidden_layers=1)
     systems = [random_ids(260, seed=1), random_ids(290, seed=2), [5]]
-    prompts = [systems[n % 3] + random_ids(3, seed=n) for n in range(13)]
+    prompts = [systems[n % 3] + random_ids(3, seed=n) for n in range(20)]
     outputs = {}
     for tuned in (False, True):
-        llm = tiny_llm(folder, tuned=tuned, kv_cache_dtype=kv_cache_dtype, max_num_seqs=16)
+        llm = tiny_llm(folder, tuned=tuned, kv_cache_dtype=kv_cache_dtype, max_num_seqs=24)
         params = SamplingParams(temperature=1e5, seed=1, max_tokens=4, logprobs=0)
         outputs[tuned] = llm.generate(prompts, params, use_tqdm=False)
     backend = llm.engine.core.runner.forward_pass.backend
-    shared = to_host(getattr(backend, "reader", backend).cascade.shared)[:13]
-    assert shared.tolist() == [[256, 288, 0][n % 3] for n in range(13)]
+    shared = to_host(getattr(backend, "reader", backend).cascade.shared)[:20]
+    assert shared.tolist() == [[256, 288, 0][n % 3] for n in range(20)]
     for plain, grouped in zip(*outputs.values(), strict=True):
         assert scores(grouped) == pytest.approx(scores(plain), abs=0.05)
 

@@ -43,7 +43,7 @@ def test_a_shared_prefix(layout, scale, fp8, shared, both_modes):
 
 @pytest.mark.parametrize("prompts", [2, 4, 8, 16])
 def test_interleaved_prompts_of_different_lengths_with_strangers_among_them(prompts):
-    layout, names = (1, 1, 128, 16), [n % (prompts + 1) for n in range(5 * prompts + 6)]
+    layout, names = (1, 1, 128, 16), [n % (prompts + 1) for n in range(7 * prompts + 7)]
     crowd = [decode(1 + n, **{f"p{n}": 256 + 32 * n}) if n else decode(300) for n in names]
     tiles = attend_to(CascadeAttention(*layout), layout, crowd)
     rows = [[row for row, name in enumerate(names) if name == n] for n in range(prompts + 1)]

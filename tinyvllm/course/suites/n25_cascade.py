@@ -46,7 +46,7 @@ def check_cascade() -> None:
         first, second = decode(3, a=650), decode(300, b=970)
         crowd = [first, decode(40), second, PADDING] * 4 + [decode(9, a=640)] * 2
         _attend(SMALL, "two groups with a prefix each", crowd + [first] * 14 + [decode(7)])
-        crowd = [decode(own, a=290) for own in range(1, 34)] + [decode(2, b=256)] * 4
+        crowd = [decode(own, a=290) for own in range(1, 34)] + [decode(2, b=256)] * 7
         _attend(WIDE, "more tiles than thread blocks", [decode(1), *crowd], blocks=4, scale=100)
         _attend(SMALL, "too few to gain", [first] * 3)
         crowd = [decode(1, a=256), decode(1, b=288)] * 8
@@ -80,6 +80,10 @@ def _groups() -> None:
         "every other row is padding": ([a, PADDING] * 8, [(384, evens)]),
         "a group has 33": ([b] + [a] * 33, [(384, [*range(1, 33)]), (384, [33])]),
         "groups have 3 and 4": ([a] * 3 + [b] * 4, [(672, [3, 4, 5, 6])]),
+        "groups of 3 share 1,024 and 1,056": (
+            [decode(a=1024), decode(b=1056)] * 3,
+            [(1056, [1, 3, 5])],
+        ),
         "255 keys are shared, which is too few": ([decode(99, a=255)] * 16, []),
         "256 keys are shared": ([decode(a=256)] * 16, [(256, [*range(16)])]),
         "a short start splits into long families": (deep * 8, [(1024, odds), (2048, evens)]),

@@ -13,7 +13,6 @@ from tinyvllm.kernels.common.rows import threads_for
 from tinyvllm.kernels.loader import load
 
 FEWEST_ROWS, MOST_ROWS = 16, 1024
-TILE_COST = 3
 
 
 class CascadeAttention:
@@ -40,7 +39,7 @@ class CascadeAttention:
             return
         key_tile, grid = self.shape["KEY_TILE"], (tokens, threads_for(tokens))
         rules = {"STEP": math.lcm(key_tile, self.sizes["BLOCK_SIZE"]), "SHORTEST": WARPS * key_tile}
-        kernels = load("prefix_groups.cu", TILE_COST=TILE_COST, **rules, **self.sizes)
+        kernels = load("prefix_groups.cu", **rules, **self.sizes)
         kernels.choose_prefix[grid](self.chosen, self.tile_count, *metadata)
         kernels.form_tiles.pdl[grid](
             self.tiles, self.tile_count, self.order, self.shared, self.chosen

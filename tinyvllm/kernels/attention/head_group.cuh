@@ -25,7 +25,7 @@ struct HeadGroup {
         // Each lane looks up one key, and tells those who need it.
         int position = min(first + (int)threadIdx.x % KEYS, end - 1);
         int64_t offset = cache_offset(table, position, kv_head);
-        Packed k[2][CHUNKS / 4], v[2][2][CHUNKS / 8];
+        decltype(load_once(keys)) k[2][CHUNKS / 4], v[2][2][CHUNKS / 8];  // For bf16, Packed.
         for (int n = 0; n < 2; ++n) {
             auto* key = keys + __shfl_sync(ALL_LANES, offset, 8 * n + row);
             for (int j = 0; j < CHUNKS / 4; ++j) k[n][j] = load_once(key + 4 * j + quad);
@@ -41,7 +41,8 @@ struct HeadGroup {
             for (int j = 0; j < CHUNKS / 4; ++j)
                 for (int i = 0; i < 4; i += 2) {
                     uint32_t a[4] = {q[j].at[i], 0, q[j].at[i + 1], 0};
-                    mma(scores[n], a, k[n][j].at[i], k[n][j].at[i + 1]);
+                    const Packed& key = k[n][j];
+                    mma(scores[n], a, key.at[i], key.at[i + 1]);
                 }
             for (int e = 0; e < 2; ++e)
                 if (first + 8 * n + 2 * quad + e >= end) scores[n][e] = -INFINITY;

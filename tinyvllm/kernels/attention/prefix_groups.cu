@@ -21,10 +21,8 @@ __device__ int common_keys(const int* ours, const int* theirs, int limit) {
     return low * STEP;
 }
 
-// The reads that each row saves, if this many share a prefix. A tile costs what TILE_COST rows do.
-__device__ float saving(int keys, int rows) {
-    return keys * (1.0f - (float)TILE_COST / min(rows, 32));
-}
+// The reads that each row saves, if this many share a prefix. The constants are an H100's.
+__device__ float saving(int keys, int rows) { return keys - 2.0f * (keys + 512) / min(rows, 32); }
 
 // chosen[row] = {the first row that has this row's best prefix, the keys in that prefix}.
 __global__ void __launch_bounds__(1024)

@@ -27,7 +27,7 @@ __device__ void resume(HeadGroup& own, const Partial& from) {
 }
 
 // If `done_parts` is not 0, the token's first done_keys[token / 32] keys are in `done` already.
-__global__ void __launch_bounds__(32 * WARPS)
+__global__ void __launch_bounds__(32 * WARPS, sizeof(KVChunk) < 16 ? 2 : 0)  // See appendix Ec.
 split_attention(bf16* out, Partial* scratch, int* arrivals, const bf16x8* qkv, const KVChunk* keys,
                 const KVChunk* values, const int* positions, const int* table_starts,
                 const int* tables, const int* done_keys, const Partial* done, int done_parts) {
