@@ -90,6 +90,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     bench.add_argument("--json", metavar="FILE", help="also write the results to this file")
     bench.add_argument("--profile", action="store_true", help="time each kernel of three steps")
+    bench.add_argument("--kv-cache-dtype", default="auto", help="fp8 is for tinyvllm and vLLM")
     _add_my_engine_arguments(bench)
 
     check = command("check", "check:check", "check one notebook's exercises, or show progress")

@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,14 @@ from tinyvllm.bench import limits
 from tinyvllm.bench.contenders import VllmLike
 from tinyvllm.bench.profile import launches_of, pass_of, profile
 from tinyvllm.bench.rates import REFERENCE_RATES, measure_rates
-from tinyvllm.bench.workloads import ALL_WORKLOADS, WORKLOADS, Workload, decode_rate, time_workload
+from tinyvllm.bench.workloads import (
+    ALL_WORKLOADS,
+    WORKLOADS,
+    Workload,
+    decode_rate,
+    time_once,
+    time_workload,
+)
 from tinyvllm.commands.bench import table, table_row, trial
 from tinyvllm.loading.config import read_config
 from tinyvllm.loading.dummy import LLAMA_SHAPE
@@ -44,6 +52,25 @@ def test_no_run_is_served_from_the_cache_of_another(tiny_folder, monkeypatch):
     )
     assert time_workload(engine, Workload([(4, 2)] * 2, shared=32)) > 0
     assert [run[0].num_cached_tokens for run in outputs] == [0] * 4
+
+
+def test_system_prompts_come_in_turn_and_each_counts_in_the_limit():
+    workload, config, given = ALL_WORKLOADS["system-prompts"], read_config(LLAMA_SHAPE), []
+    engine = SimpleNamespace(
+        vocab_size=999, prepare=lambda x, _: given.extend(x) or (lambda: 16384)
+    )
+    time_once(engine, workload)
+    starts = [tuple(prompt[:2048]) for prompt in given]
+    assert (len(set(starts)), starts) == (8, starts[:8] * 16)
+
+    def limit(workload, **options):
+        return limits.limit_seconds(workload, config, H100, **options)
+
+    one_more = limit(replace(workload, prefixes=2)) - limit(WORKLOADS["shared-prefix"])
+    reading = 127 * 2048 * 32768 / H100.bytes  # In every decode step.
+    assert one_more == pytest.approx(reading + limit(Workload([(2048, 1)])))
+    reading = 127 * (8 * 2048 + 128 * 128) * 32768 / H100.bytes
+    assert limit(workload) - limit(workload, fp8_cache=True) == pytest.approx(reading / 2)
 
 
 def test_the_penalty_workload_is_batch64_with_a_penalty(tiny_folder, monkeypatch):

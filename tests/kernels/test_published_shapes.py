@@ -44,12 +44,14 @@ class Unwritten:
 
 
 @pytest.mark.parametrize("sm", [75, 90])
-@pytest.mark.parametrize("name", SHAPES)
-def test_every_launch_fits(name, sm, tmp_path):
+@pytest.mark.parametrize(("name", "cache"), [*((x, "auto") for x in SHAPES), ("Qwen3-32B", "fp8")])
+def test_every_launch_fits(name, cache, sm, tmp_path):
     settings = tiny.COMMON | dict(zip(FIELDS.split(), SHAPES[name], strict=True))
     del settings["architectures"]
     (tmp_path / "config.json").write_text(json.dumps(settings | {"num_hidden_layers": 1}))
-    options = read_options({"max_num_seqs": 64, "max_num_batched_tokens": 256})
+    options = read_options(
+        {"max_num_seqs": 64, "max_num_batched_tokens": 256, "kv_cache_dtype": cache}
+    )
     card = SimulatedCard(sm, 80e9)
     with as_the_device(card), mock.patch.object(card, "launch", wraps=card.launch) as launch:
         for tuned in (False, True):

@@ -8,7 +8,9 @@ from tinyvllm.loading.config import ModelConfig
 from tinyvllm.loading.shapes import layer_parameters
 
 
-def limit_seconds(workload: Workload, config: ModelConfig, rates: Rates) -> float:
+def limit_seconds(
+    workload: Workload, config: ModelConfig, rates: Rates, *, fp8_cache: bool = False
+) -> float:
     """Prefill's operations, then each decode step's weights and distinct keys and values."""
     in_layers = layer_parameters(config)
     weight_bytes = bf16.itemsize * (in_layers + config.vocab_size * config.hidden_size)
@@ -21,4 +23,5 @@ def limit_seconds(workload: Workload, config: ModelConfig, rates: Rates) -> floa
 
     steps = max(new for _, new in workload.lengths) - 1  # Prefill gives the first token.
     cached = steps * distinct + sum((new - 1) * (own + new / 2) for own, new in workload.lengths)
-    return prefill + (steps * weight_bytes + cached * kv_bytes_per_token(config)) / rates.bytes
+    cache_bytes = cached * kv_bytes_per_token(config) / (1 + fp8_cache)
+    return prefill + (steps * weight_bytes + cache_bytes) / rates.bytes

@@ -21,6 +21,7 @@ from tinyvllm.bench.profile import pass_of, profile
 from tinyvllm.bench.rates import card_rates
 from tinyvllm.bench.workloads import ALL_WORKLOADS, MAX_MODEL_LEN, WORKLOADS, Workload, decode_rate
 from tinyvllm.commands.choosing import engine_choice
+from tinyvllm.config import EngineConfig
 from tinyvllm.device import current
 from tinyvllm.loading.config import read_config
 from tinyvllm.loading.dummy import LLAMA_SHAPE
@@ -42,7 +43,9 @@ def bench(arguments: Namespace) -> int:
     if unknown := [name for name in arguments.workloads if name not in ALL_WORKLOADS]:
         known = ", ".join(ALL_WORKLOADS)
         raise ValueError(f"There is no workload {unknown[0]}. Choose from: {known}")
-    choice = engine_choice(arguments)
+    fp8_cache = EngineConfig(kv_cache_dtype=arguments.kv_cache_dtype).has_fp8_cache
+    cache = {"kv_cache_dtype": "fp8"} if fp8_cache else {}  # For vLLM too.
+    choice = engine_choice(arguments) | cache
     if current().name == "cpu":
         if arguments.workloads or arguments.engines or arguments.json or arguments.profile:
             raise ValueError("The workloads need a GPU. Plain `tinyvllm bench` times the emulator.")
@@ -55,12 +58,12 @@ def bench(arguments: Namespace) -> int:
         raise ValueError(f"There is no folder to write {arguments.json} in")
     folder = find_model(arguments.model or LLAMA_SHAPE)
     is_random = not arguments.model or _has_no_weights(folder)
-    report = _report(folder, is_random, arguments.workloads or list(WORKLOADS))
+    report = _report(folder, is_random, arguments.workloads or list(WORKLOADS), fp8_cache)
     report["model"] = arguments.model or "Llama-3.2-1B shape"
     print(f"{report['model']}{', random weights' if is_random else ''}, on {report['card']}")
 
     for name in arguments.engines or installed:
-        options = choice if name == "tinyvllm" else {}
+        options = {"tinyvllm": choice, "vllm": cache}.get(name, {})
         result = trial(name, folder, is_random, list(report["limit_seconds"]), options)
         report["engines"][name] = result | ({"options": options} if options else {})
         title = "your tinyvllm" if options.get("my_engine") else name
@@ -81,7 +84,7 @@ def _has_no_weights(folder: Path) -> bool:
     return {file.name for file in folder.iterdir()} == {"config.json"}
 
 
-def _report(folder: Path, is_random: bool, names: list[str]) -> dict[str, Any]:
+def _report(folder: Path, is_random: bool, names: list[str], fp8_cache: bool) -> dict[str, Any]:
     rates, config = card_rates(), read_config(folder)
     wanted = re.compile(r"(cupy|nvidia-cublas|nvidia-cuda-nvrtc).*|numpy|torch")
     packages = importlib.metadata.distributions()
@@ -94,7 +97,8 @@ def _report(folder: Path, is_random: bool, names: list[str]) -> dict[str, Any]:
         "rates": rates._asdict(),
         "output_tokens": {name: ALL_WORKLOADS[name].output_tokens for name in names},
         "limit_seconds": {
-            name: limit_seconds(ALL_WORKLOADS[name], config, rates) for name in names
+            name: limit_seconds(ALL_WORKLOADS[name], config, rates, fp8_cache=fp8_cache)
+            for name in names
         },
         "engines": {},
     }

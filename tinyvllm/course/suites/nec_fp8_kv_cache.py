@@ -1,6 +1,7 @@
 """Appendix Ec: a KV cache in FP8, written by its own kernel and read by those of both backends."""
 
-import dataclasses
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from ml_dtypes import float8_e4m3fn
@@ -9,7 +10,6 @@ from tinyvllm.attention.backend import StepLayout
 from tinyvllm.attention.fp8_cache import Fp8Backend, Fp8Cache
 from tinyvllm.attention.paged import PagedBackend
 from tinyvllm.attention.tensor_core import TensorCoreBackend
-from tinyvllm.course.experiments.traffic import llama_config
 from tinyvllm.course.grading.comparing import case, compare, random_bf16, refuses, require, same
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.ordering import marking, run_watching_waits
@@ -63,8 +63,7 @@ def _backend(reader: type[PagedBackend | TensorCoreBackend], layout: Layout) -> 
     given = [random_bf16(n, heads + 2 * kv_heads, head_dim, seed=n)[0] for n in lengths]
     rounded = [np.hstack([x[:, :heads], to_e4m3(x[:, heads:]).astype(x.dtype)]) for x in given]
     scene, unrounded = Scene(layout, lengths, qkv=rounded), Scene(layout, lengths, qkv=given)
-    sizes = {"layers": 2, "heads": heads, "kv_heads": kv_heads, "head_dim": head_dim}
-    config = dataclasses.replace(llama_config(), **sizes)
+    config: Any = SimpleNamespace(layers=2, heads=heads, kv_heads=kv_heads, head_dim=head_dim)
     backend = Fp8Backend(cache := Fp8Cache(config, len(scene.tables), block_size), reader)
     found = [(each.shape, each.itemsize) for each in (*cache.keys, *cache.values)]
     same(found, [(scene.pool.shape[1:], 1)] * 4, "the shape and bytes a number of each array")
