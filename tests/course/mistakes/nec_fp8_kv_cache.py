@@ -18,7 +18,7 @@ EXERCISES = [
 ]
 
 PROMOTIONS = [
-    (CHUNK, "widen_fp8(bytes.y, 0)", "widen_fp8(bytes.x, 0)", "read by PagedBackend"),
+    (CHUNK, "widen_fp8(words.y, 0)", "widen_fp8(words.x, 0)", "read by PagedBackend"),
     (WRITE, "two[1] << 16", "two[1] << 8", "the keys' bytes"),
     (WRITE, "HEADS + KV_HEADS) + chunk", "HEADS) + chunk", "the values' bytes"),
     (WRITE, "wait_for_earlier_kernels();", "", "wait_for_earlier_kernels"),
