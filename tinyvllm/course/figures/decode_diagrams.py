@@ -77,7 +77,7 @@ def grouping(prefixes: str = "ABA-BAABAB") -> None:
         arrow(axes, (2.45 + row, 1.4), (2.45 + place, 3.4), colour)
     for tile, name in enumerate("AB"):
         first, rows = order.index(prefixes.index(name)), prefixes.count(name)
-        label = f"tile {tile}: {{{first}, {rows}}}"
+        label = f"tile {tile}: {rows} rows, from place {first}"
         axes.text(2 + first + rows / 2, 4.9, label, ha="center", color=colours[name])
     for y, name in [(0.8, "chosen prefix"), (3.85, "order")]:
         axes.text(1.8, y, name, ha="right", va="center")

@@ -61,7 +61,7 @@ def planned_tiles(cascade: CascadeAttention, metadata: AttentionMetadata, tokens
     cascade.plan(metadata, tokens)
     order, shared = to_host(cascade.order).tolist(), to_host(cascade.shared).tolist()
     tiles = to_host(cascade.tiles)[: to_host(cascade.tile_count)[0]].tolist()
-    found = sorted((shared[order[first]], order[first : first + rows]) for first, rows in tiles)
+    found = sorted((keys, order[first : first + rows]) for first, rows, keys, _ in tiles)
     keys = {row: keys for keys, rows in found for row in rows}
     same(shared[:tokens], [keys.get(row, 0) for row in range(tokens)], "`shared`, by the tiles,")
     return found

@@ -25,7 +25,7 @@ class CascadeAttention:
         self.head_groups, self.reset = heads // self.shape["BLOCK_HEADS"], self.split.reset
         shape = self.split.blocks, 32 * self.shape["BLOCK_HEADS"], head_dim + 8
         self.partials, self.tile_count = empty(shape, np.float32), empty(1, np.int32)
-        self.chosen, self.tiles = empty((2, MOST_ROWS, 2), np.int32)
+        self.chosen, self.tiles = empty((MOST_ROWS, 2), np.int32), empty((MOST_ROWS, 4), np.int32)
         self.order, self.shared, self.done_keys, *self.suffixes = empty((5, MOST_ROWS), np.int32)
 
     def parts(self, tokens: int) -> int:
@@ -42,7 +42,7 @@ class CascadeAttention:
         kernels = load("prefix_groups.cu", **rules, **self.sizes)
         kernels.choose_prefix[grid](self.chosen, self.tile_count, *metadata)
         kernels.form_tiles.pdl[grid](
-            self.tiles, self.tile_count, self.order, self.shared, self.chosen
+            self.tiles, self.tile_count, self.order, self.shared, self.chosen, metadata.table_starts
         )
         kernels.cut_prefix[grid](
             *self.suffixes, self.done_keys, self.partials, self.shared, *metadata[:2], parts
@@ -64,10 +64,8 @@ class CascadeAttention:
             return self.split(out, qkv, keys, values, metadata, tokens)
         blocks = self.head_groups, parts, self.split.blocks // (self.head_groups * parts)
         kernel = load("shared_prefix.cu", **self.shape, **sizes).shared_prefix
-        plan = self.tiles, self.tile_count, self.order, self.shared
-        kernel.pdl[blocks, self.shape["THREADS"]](
-            self.partials, *plan, qkv, keys, values, *metadata[1:]
-        )
+        plan, threads = (self.tiles, self.tile_count, self.order), self.shape["THREADS"]
+        kernel.pdl[blocks, threads](self.partials, *plan, qkv, keys, values, metadata.tables)
         positions, starts = (each[:tokens] for each in self.suffixes)
         suffixes = AttentionMetadata(positions, starts, metadata.tables)
         done = self.done_keys, self.partials, parts

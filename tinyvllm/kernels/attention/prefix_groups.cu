@@ -51,13 +51,14 @@ choose_prefix(int2* chosen, int* tile_count, const int* positions, const int* ta
     if (other == 0 && row == 0) *tile_count = 0;
 }
 
-// `order` lists the rows, group by group. A tile is {where it begins in `order`, its rows, up to
-// 32}. shared[row] = the keys that the row's tile will attend to, or 0 if it is in none.
+// `order` lists the rows, group by group. A tile is {where it begins in `order`, its rows, its
+// keys, where its table starts}. shared[row] = the keys of the row's tile, or 0 if it is in none.
 __global__ void __launch_bounds__(1024)
-form_tiles(int2* tiles, int* tile_count, int* order, int* shared, const int2* chosen) {
+form_tiles(int4* tiles, int* tile_count, int* order, int* shared, const int2* chosen,
+           const int* table_starts) {
     let_next_start();
     wait_for_earlier_kernels();
-    int row = blockIdx.x, other = threadIdx.x, rows = gridDim.x;
+    int row = blockIdx.x, other = threadIdx.x, rows = gridDim.x, table_start = table_starts[row];
     int2 ours = chosen[row], theirs = other < rows ? chosen[other] : int2{rows, 0};
     bool is_same = theirs.x == ours.x && theirs.y == ours.y;
     int size = __syncthreads_count(is_same), rank = __syncthreads_count(is_same && other < row);
@@ -66,8 +67,8 @@ form_tiles(int2* tiles, int* tile_count, int* order, int* shared, const int2* ch
     bool pays = saving(ours.y, size) > 0;
     order[before + rank] = row;
     shared[row] = pays ? ours.y : 0;
-    if (pays && rank % 32 == 0)
-        tiles[atomicAdd(tile_count, 1)] = {before + rank, min(32, size - rank)};
+    int4 tile = {before + rank, min(32, size - rank), ours.y, table_start};
+    if (pays && rank % 32 == 0) tiles[atomicAdd(tile_count, 1)] = tile;
 }
 
 // Describes the suffixes to split_attention, which resumes only after keys that it skips, and
