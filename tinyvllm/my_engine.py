@@ -69,6 +69,7 @@ def my_llm(model: str | os.PathLike[str], files: Files | None = None, **options:
         _import(_LOADER).stand_ins.update(loader.stand_ins | kernels)
         if options["tuned"] and _TENSOR_GEMM in files:
             vars(_import(_LINEAR))["linear"] = _import(_TENSOR_GEMM).tensor_gemm
+            vars(_import("layers/skinny_fusion.py"))["BF16_TOKENS"] = 1  # Theirs does the rest.
         if _TENSOR_ATTENTION in files:  # Hopper's kernel would take the place of theirs.
             vars(_import("attention/choosing.py"))["with_wgmma"] = lambda backend: backend
         return _import("llm.py").LLM(model, **options)

@@ -73,7 +73,8 @@ def launched_by(checkpoint, sm, engines, **options):
 def test_every_launch_fits(name, sm, tmp_path):
     launched = launched_by(Unwritten(one_layer(name, tmp_path)), sm, (False, True), max_num_seqs=64)
     assert {"project_add", "project_gate", "add_norm", "rmsnorm"} <= launched
-    assert ({"skinny_gemm", "hopper_attention"} <= launched) == (sm == 90)
+    assert ("skinny_gemm" in launched) == (sm == 90)
+    assert ("hopper_attention" in launched) == (sm == 90 and name != "SmolLM2-1.7B")  # No GQA.
 
 
 @pytest.mark.parametrize(

@@ -150,9 +150,9 @@ def test_an_8b_model_fits_a_small_card_only_in_4_bits(tmp_path):
     config = read_config(LLAMA_8B_SHAPE)
     schemes = in_every_layer(config, Int4Scheme(128, True))
     layers, others = 32 * 4096 * (6144 + 4096 + 3 * 14336), 2 * 4096 * (2 * 128256 + 65)
-    scratch = 2 * 28672 * 4096 + 100 * 14336
-    assert weight_bytes(config, schemes, 100) == layers * 66 // 128 + others + scratch
-    assert weight_bytes(config, {}, 100) == 2 * layers + others
+    scratch = 2 * 28672 * 4096
+    assert weight_bytes(config, schemes) == layers * 66 // 128 + others + scratch
+    assert weight_bytes(config, {}) == 2 * layers + others
 
 
 def test_the_engine_sizes_its_cache_by_the_quantized_bytes(tmp_path):

@@ -17,6 +17,8 @@ def limit_seconds(
     rates: Rates,
     schemes: Schemes | None = None,
     fp8_products: bool = False,
+    *,
+    fp8_cache: bool = False,
 ) -> float:
     """Prefill's operations, then each decode step's weights and distinct keys and values.
 
@@ -36,4 +38,5 @@ def limit_seconds(
 
     steps = max(new for _, new in workload.lengths) - 1  # Prefill gives the first token.
     cached = steps * distinct + sum((new - 1) * (own + new / 2) for own, new in workload.lengths)
-    return prefill + (steps * weight_bytes + cached * kv_bytes_per_token(config)) / rates.bytes
+    cache_bytes = cached * kv_bytes_per_token(config) / (1 + fp8_cache)
+    return prefill + (steps * weight_bytes + cache_bytes) / rates.bytes

@@ -49,11 +49,12 @@ def bench(arguments: Namespace) -> int:
     if unknown := [name for name in arguments.workloads if name not in ALL_WORKLOADS]:
         known = ", ".join(ALL_WORKLOADS)
         raise ValueError(f"There is no workload {unknown[0]}. Choose from: {known}")
-    choice = engine_choice(arguments)
+    fp8_cache = EngineConfig(kv_cache_dtype=arguments.kv_cache_dtype).has_fp8_cache
+    choice, cache = engine_choice(arguments), {"kv_cache_dtype": "fp8"} if fp8_cache else {}
     if current().name == "cpu":
         if any(vars(arguments)[name] for name in _FOR_A_GPU):
             raise ValueError("The workloads need a GPU. Plain `tinyvllm bench` times the emulator.")
-        _bench_emulator(arguments.model or chosen_model(), choice | _at_load(arguments))
+        _bench_emulator(arguments.model or chosen_model(), choice | cache | _at_load(arguments))
         return 0
     installed = [name for name in _ENGINES if is_installed(name)]
     if missing := [name for name in arguments.engines or [] if name not in installed]:
@@ -63,7 +64,7 @@ def bench(arguments: Namespace) -> int:
     shape, folder = _SHAPES[arguments.shape or "1b"]
     folder = find_model(arguments.model or folder)
     is_random = not arguments.model or _has_no_weights(folder)
-    common = {} if is_random else _at_load(arguments)
+    common = cache | ({} if is_random else _at_load(arguments))  # For vLLM too.
     with tempfile.TemporaryDirectory() as scratch:
         if is_random and arguments.quantization:
             folder = with_scheme(folder, _SCHEMES[arguments.quantization], Path(scratch))
@@ -122,7 +123,7 @@ def _report(
 ) -> dict[str, Any]:
     how = EngineConfig(load_format="dummy" if is_random else "auto", **options)
     rates, checkpoint = card_rates(), open_checkpoint(folder, how)
-    machine = (checkpoint.config, rates, schemes_of(checkpoint), current().sm >= 89)
+    machine = (checkpoint.config, rates, schemes_of(checkpoint), current().has_fp8_gemm)
     wanted = re.compile(r"(cupy|nvidia-cublas|nvidia-cuda-nvrtc).*|numpy|torch")
     packages = importlib.metadata.distributions()
     versions = {each.name: each.version for each in packages if wanted.fullmatch(str(each.name))}
@@ -133,7 +134,10 @@ def _report(
         "random_weights": is_random,
         "rates": rates._asdict(),
         "output_tokens": {name: ALL_WORKLOADS[name].output_tokens for name in names},
-        "limit_seconds": {name: limit_seconds(ALL_WORKLOADS[name], *machine) for name in names},
+        "limit_seconds": {
+            name: limit_seconds(ALL_WORKLOADS[name], *machine, fp8_cache=how.has_fp8_cache)
+            for name in names
+        },
         "engines": {},
     }
 

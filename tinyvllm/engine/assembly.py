@@ -37,7 +37,7 @@ GRAPH_TOKENS = 1536  # With more, a 1B model keeps an H100 busy for as long as P
 def build_engine(folder: Path, options: EngineConfig) -> Engine:
     checkpoint = open_checkpoint(folder, options)  # A Checkpoint, unless random or quantized.
     config = checkpoint.config
-    weights = weight_bytes(config, schemes_of(checkpoint), options.max_num_batched_tokens)
+    weights = weight_bytes(config, schemes_of(checkpoint))
     max_model_len = context_length(config, options)
     tokenizer = None if options.skip_tokenizer_init else Tokenizer(folder)
 

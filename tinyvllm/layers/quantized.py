@@ -1,6 +1,7 @@
 """Chooses the Linear for a group of quantized matrices. Appendices promote those classes."""
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from tinyvllm.layers.linear import Linear
 from tinyvllm.loading.quantized import QuantizedCheckpoint, quantized_groups
@@ -9,6 +10,8 @@ from tinyvllm.loading.shapes import tensor_groups
 
 if TYPE_CHECKING:
     from tinyvllm.loading.weights import Tensors
+
+_scratches: "WeakKeyDictionary[QuantizedCheckpoint, Any]" = WeakKeyDictionary()  # One for a model.
 
 
 def quantized_linear(checkpoint: "Tensors", group: str) -> Linear | None:
@@ -19,7 +22,7 @@ def quantized_linear(checkpoint: "Tensors", group: str) -> Linear | None:
         return None
     from tinyvllm.kernels.gemm.unpacking import Scratch
 
-    scratch = vars(checkpoint).setdefault("scratch", Scratch())
+    scratch = _scratches.setdefault(checkpoint, Scratch())
     if checkpoint.at_load:
         from tinyvllm.layers.fp8_linear import Fp8Linear
         from tinyvllm.loading.weights import Weights

@@ -19,12 +19,11 @@ def group_bytes(config: ModelConfig, schemes: Schemes) -> dict[str, int]:
     }
 
 
-def weight_bytes(config: ModelConfig, schemes: Schemes, tokens: int) -> int:
-    """With quantized layers' scratch, for one matrix in bf16 and an FP8 input of `tokens` rows."""
+def weight_bytes(config: ModelConfig, schemes: Schemes) -> int:
+    """With the quantized layers' scratch, which holds one matrix in bf16."""
     groups = tensor_groups(config)
     kept = [groups[group] for group in quantized_groups(config, schemes)]
-    widest = max((shape[1] for shapes in kept for shape in shapes.values()), default=0)
-    scratch = max(map(_as_bf16, kept), default=0) + tokens * widest
+    scratch = max(map(_as_bf16, kept), default=0)
     return sum(group_bytes(config, schemes).values()) + scratch
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tinyvllm.loading.int4 import Int4Matrix
 
 
-@dataclass
+@dataclass(eq=False)
 class QuantizedCheckpoint:
     config: ModelConfig
     schemes: Schemes
