@@ -152,8 +152,8 @@ def fp8_to_bf16() -> None:
                 if bit != " ":
                     box(axes, 12 + 4 * place, top, (4, 6), bit, colour)
                 place += 1
-    for left, bits, name in [(12, 1, "sign"), (16, 8, "exponent"), (48, 7, "fraction")]:
-        _label(axes, left + 2 * bits, 2, name)
+    for middle, name in [(14, "sign"), (32, "exponent"), (62, "fraction")]:
+        _label(axes, middle, 2, name)
 
 
 def scaled_product() -> None:

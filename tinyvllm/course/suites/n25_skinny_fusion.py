@@ -39,7 +39,7 @@ def check_skinny_fusion() -> None:
     judge_qkv(bf16_weights, RopeScene((1, 1, 128, 16), [41, 16]), width=72)
     with refuses("a result with fewer rows than x"):
         projections.project(empty((1, 8)), empty((2, 8)), empty((8, 8)))
-    checkpoint = Checkpoint(tiny_model(**SMALL))
+    checkpoint = Checkpoint(tiny_model(None, **SMALL))
     model = load_llama(checkpoint)
     model.rewrites = [fuse_skinny]
     judge_model(model, [oracle.run_oracle(checkpoint, each).logits for each in PROMPTS])
@@ -107,7 +107,7 @@ def _check_choices(model: Decoder) -> None:
 
 @on_each_device
 def check_pruning() -> None:
-    checkpoint = Checkpoint(tiny_model(**SMALL))
+    checkpoint = Checkpoint(tiny_model(None, **SMALL))
     model, exact = load_llama(checkpoint), [oracle.run_oracle(checkpoint, x) for x in PROMPTS]
     rows: list[int] = []
 

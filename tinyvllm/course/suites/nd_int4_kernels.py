@@ -20,7 +20,7 @@ from tinyvllm.loading.int4 import quantize_int4
 def uneven_weights(rows: int, width: int) -> HostArray:
     """Every 32 neighbours have a size and a mean of their own, so a wrong scale shows."""
     random = np.random.default_rng([rows, width])
-    sizes, means = random.uniform([[[0.2]], [[-1]]], 1, (2, rows, -(-width // 32))).repeat(32, 2)
+    sizes, means = (random.uniform(x, 1, (rows, width // 32 + 1)).repeat(32, 1) for x in (0.2, -1))
     noise = random.standard_normal(sizes.shape)
     return np.asarray((noise + means) * sizes / width**0.5)[:, :width]
 
@@ -53,7 +53,7 @@ def judge_unpacking(make: MakeWeights, rows: int, width: int) -> None:
         "Neighbours have changed places.": w.reshape(rows, -1, 2)[..., ::-1].reshape(w.shape)
     }
     compare(out, w, "the dequantized weights", relative=0, absolute=0, mistakes=mistakes)
-    for tokens, dtype in [(2, bf16), (1, np.float32), (5, np.float32)]:
+    for tokens, dtype in [(2, bf16), (1, np.dtype("f4")), (5, np.dtype("f4"))]:
         (x, on_x), out = random_bf16(tokens, width), poisoned((tokens, rows), dtype)
         matrix.unfused(out, on_x, matrix)
         compare(out, x @ w.T, f"{tokens} tokens, into {out.dtype}", absolute=1e-4)
