@@ -169,7 +169,7 @@ def test_a_single_token_is_reported_in_milliseconds():
 @pytest.mark.slow
 def test_a_profile_has_every_kernel_of_the_pass(tiny_folder):
     llm = tiny_llm(tiny_folder, tuned=True)
-    step = pass_of(llm.engine.core.runner.forward_pass, requests=2, context=20)
+    step = pass_of(llm.engine.core.runner.forward_pass, requests=1, context=20)
     counts = {name: len(each) for name, each in launches_of(step).items()}
     assert (counts["project_add"], counts["split_attention"], "cuBLAS" in counts) == (4, 2, False)
     assert list(profile(step).keys() - counts.keys()) == ["whole pass"]

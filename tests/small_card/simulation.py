@@ -123,8 +123,8 @@ def install(sm, size):
 
     def rehearse(name, **options):
         def run(measure):
-            # 07b reads CuPy's own objects, and allocates nothing.
-            if current() is card and name != "07b resources":
+            # 07b reads CuPy's own objects, and Ec needs real logits.
+            if current() is card and name not in ("07b resources", "Ec perplexity"):
                 with card.timing():
                     on_gpu(name, **options)(measure)
             with contextlib.redirect_stdout(io.StringIO()):  # Those timings mean nothing.
