@@ -5,13 +5,14 @@ import sys
 
 import pytest
 
+from tests import tiny
 from tests.driving import answers, assert_idle, assert_same_answer, greedy, tiny_llm
 from tests.engine.test_robustness import interrupt_at
 from tests.speculation.conftest import NGRAM, insistent
 from tests.tiny import random_ids
 from tinyvllm import SamplingParams
 from tinyvllm.course.suites.waiting import copies
-from tinyvllm.device import checked
+from tinyvllm.device import checked, to_host
 
 pytestmark = pytest.mark.slow
 TEXT = {"skip_tokenizer_init": False}
@@ -182,3 +183,14 @@ def test_with_64_requests_it_drafts_nothing_and_overlaps(target, config):
     with copies() as events:
         answers(llm, [[97, 97]] * 64, greedy(3))
     assert events[:3] == ["queue", "queue", "wait for step 1"]
+
+
+@pytest.mark.slow
+def test_the_rows_of_one_long_draft_share_their_prefix(tmp_path):
+    folder = tiny.write_model(tmp_path, "wide-heads", num_hidden_layers=1)
+    config, sizes = {"model": folder, "num_speculative_tokens": 9}, {"max_model_len": 300}
+    sizes |= {"num_gpu_blocks_override": 24, "block_size": 16, "max_num_batched_tokens": 288}
+    llm, prompts = insistent(folder, config, tuned=True, **sizes), [tiny.random_ids(270)]
+    assert answers(llm, prompts, abc(12)) == answers(tiny_llm(folder, **sizes), prompts, abc(12))
+    assert llm.engine.core.stats.accepted_tokens >= 9
+    assert to_host(llm.engine.core.runner.forward_pass.backend.cascade.shared)[:10].min() >= 256

@@ -65,11 +65,10 @@ def is_gemv(gemm: Op) -> bool:
     return 0 < len(gemm.arguments[0]) <= matvec.MAX_TOKENS
 
 
-def fuse(ops: list[Op], may_fuse: Callable[[Op], bool] = is_gemv) -> list[Op]:
-    """A GEMM that `may_fuse` turns down is left to cuBLAS."""
+def fuse(ops: list[Op]) -> list[Op]:
     fused, start = list[Op](), 0
     while start < len(ops):
-        op, count = longest_match(ops, start, may_fuse)
+        op, count = longest_match(ops, start, is_gemv)
         fused.append(op)
         start += count
     return fused

@@ -1,12 +1,14 @@
 # Promoted from notebooks/25d_more_passes.ipynb.
 """The fusion pass, with the skinny GEMM for more tokens and for every weight format."""
 
+from collections.abc import Iterator
+
 from tinyvllm.device import bf16
 from tinyvllm.kernels.gemm import matvec, projections
 from tinyvllm.kernels.gemm.linear import linear
 from tinyvllm.kernels.gemm.skinny import BF16_TOKENS, Matrix
 from tinyvllm.kernels.ops import Op
-from tinyvllm.layers.fusion import Launcher, fuse
+from tinyvllm.layers.fusion import Launcher, longest_match
 
 SKINNY: dict[Launcher, Launcher] = {
     matvec.project_add: projections.project_add,
@@ -16,10 +18,13 @@ SKINNY: dict[Launcher, Launcher] = {
 }
 
 
-def fuse_skinny(ops: list[Op]) -> list[Op]:
+def fuse_skinny(ops: list[Op]) -> Iterator[Op]:
     # The rules care what an op computes, and not how its weights are stored.
-    ops = [Op(linear, *op.arguments) if has_matrix(op) else op for op in ops]
-    return [choose_kernel(op) for op in fuse(ops, is_skinny)]
+    ops, start = [Op(linear, *op.arguments) if has_matrix(op) else op for op in ops], 0
+    while start < len(ops):
+        op, count = longest_match(ops, start, is_skinny)
+        yield choose_kernel(op)
+        start += count
 
 
 def is_skinny(gemm: Op) -> bool:

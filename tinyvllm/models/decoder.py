@@ -1,7 +1,7 @@
 # Promoted from notebooks/12_first_token.ipynb.
 """The forward pass of a decoder-only transformer: token ids in, logits out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from tinyvllm.device import Array
@@ -43,7 +43,7 @@ class Decoder:
     final_norm: Array
     head: Linear
     # Each may turn a pass's ops into quicker ones that give the same result.
-    rewrites: list[Callable[[list[Op]], list[Op]]] = field(default_factory=list)
+    rewrites: list[Callable[[list[Op]], Iterable[Op]]] = field(default_factory=list)
 
     def forward(
         self, ids: Array, positions: Array, output_rows: Array, attend: Attend, a: Activations
@@ -54,9 +54,10 @@ class Decoder:
             ops += layer.ops(positions, attend, a)
         ops.append(Op(embedding, a.last, a.residual, output_rows))  # Picking rows is a lookup too.
         ops += self.head_ops(a.logits, a.last, a.last)
+        rewritten: Iterable[Op] = ops
         for rewrite in self.rewrites:
-            ops = rewrite(ops)
-        launch(ops)
+            rewritten = rewrite(list(rewritten))
+        launch(rewritten)
         return a.logits
 
     def head_ops(self, logits: Array, normed: Array, hidden: Array) -> list[Op]:

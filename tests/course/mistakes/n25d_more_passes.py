@@ -17,7 +17,7 @@ PRUNING, FUSION = "layers/pruning.py", "layers/skinny_fusion.py"
 PROMOTIONS = [
     (PRUNING, "not self.is_on or ", "", "is_on=False"),
     (PRUNING, "if array is x or op.launcher is add:", "if False:", "logits"),
-    (FUSION, "fuse(ops, is_skinny)", "fuse(ops)", "9 tokens"),
+    (FUSION, "start, is_skinny)", "start, lambda op: len(op.arguments[0]) <= 2)", "9 tokens"),
     (FUSION, " and out.dtype == bf16", "", "float32"),
 ]
 

@@ -108,9 +108,9 @@ def _check_parts() -> None:
             mock.patch.object(device, "compile", wraps=device.compile) as compiling,
         ):
             core = _built(block_size=16, **options).core
-            forward_pass, sampler, graphs = vars(core.runner).values()
+            forward_pass, sampler, graphs, *_ = vars(core.runner).values()
             found = [
-                "".join(each.__name__ for each in forward_pass.model.rewrites) or "no rewrite",
+                _rewrites_of(core.runner, sm),
                 type(getattr(forward_pass.backend, "inner", forward_pass.backend)).__name__,
                 sampler.draw.__name__,
                 sampler.greedy.__name__ if sampler.greedy else "no greedy",
@@ -129,3 +129,13 @@ def _check_parts() -> None:
     for caching in (True, False):
         pool = _built(enforce_eager=True, enable_prefix_caching=caching).scheduler.pool
         same(pool.caching, caching, f"with enable_prefix_caching={caching}, the pool's `caching`")
+
+
+def _rewrites_of(runner: Any, sm: int) -> str:
+    """Notebook 25d's passes may stand in for `fuse`, where the card has what they need."""
+    rewrites = list(runner.forward_pass.model.rewrites)
+    if rewrites[1:] and rewrites[0] is getattr(runner, "pruning", None):
+        shortest, longest = rewrites.pop(0).min_tokens, runner.graphs and runner.graphs.max_tokens
+        require(shortest > (longest or 0), "Pruning allocates, so it must not run in a graph.")
+    names = " and ".join(getattr(each, "__name__", type(each).__name__) for each in rewrites)
+    return "fuse" if names == "fuse_skinny" and sm >= 80 else names or "no rewrite"
