@@ -46,6 +46,11 @@ class EngineConfig:
 
     def __post_init__(self) -> None:
         unwrap_numpy(self)
+        if self.quantization == "int4":
+            raise ValueError(
+                "Weights are not brought to 4 bits at load. Run `tinyvllm quantize MODEL OUT`, and "
+                "load OUT, which needs no quantization option."
+            )
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, not {value!r}")

@@ -381,6 +381,8 @@ def test_only_fp8_quantizes_at_load(tiny_folder, tmp_path):
         tiny_llm(tiny_folder, quantization="awq")
     with pytest.raises(ValueError, match=r"quantization must be one of .* not 'bitsandbytes'"):
         tiny_llm(tiny_folder, quantization="bitsandbytes")
+    with pytest.raises(ValueError, match="tinyvllm quantize MODEL OUT"):
+        tiny_llm(tiny_folder, quantization="int4")
     plain = write_plain(tmp_path)
     for spelling in ("fp8_per_tensor", "fp8_per_channel", "fp8_per_block"):
         assert open_checkpoint(plain, EngineConfig(quantization=spelling)).at_load

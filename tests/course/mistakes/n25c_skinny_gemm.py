@@ -1,6 +1,7 @@
 """Notebook 25c."""
 
 EXERCISES = [
+    ("lower.at[k], upper.at[k + 1]", "upper.at[k + 1], lower.at[k]", "down first"),
     ("x + (8 * n + row)", "x + (row)", "first eight tokens"),
     ("chunk < chunks; chunk += 4", "chunk < 4; chunk += 4", "first 32"),
     ("k < width; k += 4", "k < width; ++k", "same column"),

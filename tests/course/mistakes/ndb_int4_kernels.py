@@ -1,6 +1,7 @@
 """Notebook Db."""
 
 EXERCISES = [
+    ("0xc302c302", "0xc302", "both halves"),
     ("0xc302c302", "0xc300c300", "not the zero point"),
     ("0xc302c302", "0x43024302", "negative"),
     (

@@ -1,6 +1,12 @@
 """Appendix E."""
 
 EXERCISES = [
+    (
+        "    sign, exponent,",
+        "    return float(np.uint8(byte).view(e4m3))\n    sign, exponent,",
+        "bits",
+    ),
+    ("values[:, own].astype(np.float32) @", "values.astype(np.float32)[:, own] @", "by blocks"),
     ("return sign * (1 +", "return (1 +", "sign bit has been ignored"),
     ("(exponent - 7)", "exponent", "7 more"),
     ("2.0**-6", "2.0**-7", "-6, not -7"),

@@ -3,6 +3,7 @@
 CHUNK, WRITE = "kernels/attention/fp8_chunk.cuh", "kernels/attention/fp8_write.cu"
 
 EXERCISES = [
+    ("i += 2 * blockDim.x", "i += width", "never written"),
     ("1.0f / scales[i / head_dim]", "scales[i / head_dim]", "Divide by the scale"),
     ("1.0f / scales[i / head_dim]", "1.0f / scales[0]", "first head's scale"),
     ("1.0f / scales[i / head_dim]", "1.0f", "not been applied"),

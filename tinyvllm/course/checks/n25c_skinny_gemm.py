@@ -13,9 +13,11 @@ def check_sixteen(sixteen: Kernel) -> None:
         (x, on_x), (w, on_w) = (random_bf16(16, 8 * chunks, seed=seed) for seed in (0, 1))
         with traced() as trace:
             sixteen[1, 32](out := poisoned((16, 16), np.float32), on_x, on_w, chunks)
+        across = w.reshape(2, 8, -1, 2, 2).transpose(3, 1, 2, 0, 4).reshape(w.shape)
         mistakes = {
             "That is the transpose. A row of `out` is a row of the weights.": x @ w.T,
             "Both Bs hold the first eight tokens.": w @ np.tile(x[:8], (2, 1)).T,
+            "A's registers go down first: upper, lower, upper, lower.": across @ x.T,
             "Only the first 32 inputs have been added up.": w[:, :32] @ x[:, :32].T,
         }
         compare(out, w @ x.T, f"{chunks} chunks", relative=1e-4, absolute=1e-4, mistakes=mistakes)

@@ -22,6 +22,7 @@ def check_two_bits(two_bits: Kernel) -> None:
     mistakes = {
         "The magic number's 128 is still there.": codes + 126.0,
         "128 has been taken off, but not the zero point.": codes,
+        "The constant is needed in both halves of the register.": codes - 2 + places % 2 * 130.0,
         "Nothing has been taken off.": codes + 128.0,
         "The constant must be negative: set its top bit.": (codes + 258.0).astype(bf16),
     }

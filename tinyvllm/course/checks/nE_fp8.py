@@ -1,6 +1,7 @@
 """Appendix E: FP8."""
 
 import math
+import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
@@ -28,6 +29,11 @@ def check_decode(decode: Callable[[int], float]) -> None:
             mistakes["With an exponent of 0 the power is -6, not -7."] = wanted / 2
             mistakes["A subnormal has no leading 1."] = sign * (1 + mantissa / 8) * 2.0**-7
         compare(found, wanted, f"the byte {byte:#04x}", relative=0, absolute=0, mistakes=mistakes)
+    names = {*getattr(getattr(decode, "__code__", None), "co_names", ())}
+    require(
+        not names & {"e4m3", "float8_e4m3fn", "view", "frombuffer"},
+        "The numbers are right. Now work them out from the bits, with no FP8 type.",
+    )
 
 
 def check_block_product(block_product: Callable[..., HostArray]) -> None:
@@ -47,6 +53,14 @@ def check_block_product(block_product: Callable[..., HostArray]) -> None:
         }
         found, case = block_product(values, scales, x), f"{outputs} outputs and {inputs} inputs"
         compare(found, right.sum(1), case, relative=1e-4, absolute=1e-3, mistakes=mistakes)
+    wide = np.ones((128, 4096), e4m3), np.ones((1, 32), np.float32), np.ones(4096, np.float32)
+    tracemalloc.start()
+    try:
+        block_product(*wide)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    require(peak < 2**20, "The numbers are right, but the whole matrix is widened. Go by blocks.")
 
 
 def check_exponents(quantize: Callable[[HostArray], tuple[HostArray, HostArray]]) -> None:
@@ -61,6 +75,7 @@ def check_exponents(quantize: Callable[[HostArray], tuple[HostArray, HostArray]]
     mistakes = {
         "Rounded down, a scale lets the largest weight pass 448.": np.floor(exact),
         "The nearest power may be too small. Always round up.": np.rint(exact),
+        "A run whose largest is exactly 448 fits as it is.": np.floor(exact) + 1,
     }
     compare(exponents, np.ceil(exact), "the exponents", relative=0, mistakes=mistakes)
     same(str(values.dtype), "float8_e4m3fn", "the dtype of the values")

@@ -40,6 +40,10 @@ def check_write_scaled(write_scaled: Kernel) -> None:
             "The scales have not been applied.": cache_of(host),
             "Every head has the first head's scale.": cache_of(host / scales[0]),
             "The first number of a pair belongs in the low byte.": cache_of(swapped),
+            "Bytes of 255 were never written. A row can have more pairs than the block has "
+            "threads.": np.where(
+                np.arange(right[0].size).reshape(right[0].shape) < 128, cache_of(right), 255
+            ),
             "A token's place is slots[token].": cache_of(right, [*range(len(slots))]),
         }
         with case(f"{heads} heads of {head_dim}, and {slots=}"):

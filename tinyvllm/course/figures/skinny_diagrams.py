@@ -87,9 +87,9 @@ def pruned_rows() -> None:
 
 
 def magic_number() -> None:
-    """A 4-bit code, put in the fraction of the bf16 number 128."""
+    """A 4-bit code, put in the mantissa of the bf16 number 128."""
     axes = canvas(100, 30, "The code 5 becomes the bf16 number 133, with one OR", 2.6)
-    for left, bits, name in [(20, 1, "sign"), (24, 8, "exponent"), (56, 7, "fraction")]:
+    for left, bits, name in [(20, 1, "sign"), (24, 8, "exponent"), (56, 7, "mantissa")]:
         _label(axes, left + 2 * bits, 2, name)
     for row, (name, value, meaning) in enumerate(
         [("0x4300", 0x4300, "128"), ("the code", 5, "5"), ("their OR", 0x4305, "128 + 5")]
@@ -152,7 +152,7 @@ def fp8_to_bf16() -> None:
                 if bit != " ":
                     box(axes, 12 + 4 * place, top, (4, 6), bit, colour)
                 place += 1
-    for middle, name in [(14, "sign"), (32, "exponent"), (62, "fraction")]:
+    for middle, name in [(14, "sign"), (32, "exponent"), (62, "mantissa")]:
         _label(axes, middle, 2, name)
 
 

@@ -5,7 +5,7 @@
 // Bytes 0 and 1 of a word, or with `half`, bytes 2 and 3, times `scale`, as a bf16 pair.
 __device__ uint32_t widen_fp8(uint32_t word, int half, float scale = 1.0f) {
     uint32_t spread = __byte_perm(word, 0, half ? 0x4342 : 0x4140);  // A byte in each half.
-    // The shift puts the exponent and the fraction in place. The sum carries the sign to the top.
+    // The shift puts the exponent and the mantissa in place. The sum carries the sign to the top.
     uint32_t moved = ((spread << 4) + 0x78007800) & 0x87f087f0;
     scale *= 0x1p120f;  // The exponents' biases are 7 and 127.
     return multiply_pairs(moved, pack(scale, scale));

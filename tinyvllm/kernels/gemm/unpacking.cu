@@ -3,7 +3,7 @@
 #include "packed.cuh"
 #include "reduce.cuh"
 
-// Writes the matrix out in bf16. A warp takes one step (blockIdx.y) of 8 rows.
+// Writes the matrix out in bf16. A warp takes one step (blockIdx.x) of 8 rows.
 template <class Weights>
 __global__ void dequantize(Weights weights, bf16x8* out, int rows) {
     int row = (blockIdx.y * blockDim.x + threadIdx.x) / 4, quad = threadIdx.x % 4, step = blockIdx.x;
