@@ -109,7 +109,7 @@ def test_each_layout_of_the_manual(raw, swizzle, transposed):
     ("b", "words"),
     [
         (descriptor(40_000, (16, 1024), 128), "bad matrix descriptor"),
-        (descriptor(16384, (16, 2048), 128), "out of bounds"),
+        (descriptor(16384, (16, 2048), 128), r"(?s)out of bounds.*stride offset"),
     ],
 )
 def test_a_descriptor_must_stay_inside_its_array(raw, b, words):
@@ -188,6 +188,20 @@ def test_a_fault_is_found(old, new, kind, words):
     with pytest.raises(KernelError, match=words) as caught:
         run_pipeline((old, new))
     assert caught.value.kind == kind
+
+
+@pytest.mark.slow
+def test_a_deadlock_shows_each_place_where_threads_wait():
+    with pytest.raises(KernelError, match="a deadlock") as caught:
+        run_pipeline(("empty.wait(n - 1)", "empty.wait(n)"))
+    assert [str(caught.value).count(f"{x}.wait(n);") for x in ("full", "empty")] == [1, 1]
+
+
+@pytest.mark.slow
+def test_a_proxy_fence_before_the_copies_have_landed_is_too_early():
+    early = "full.arrive_after_copies();", "proxy_fence(), full.arrive_after_copies();"
+    with pytest.raises(KernelError, match="after its copies have landed"):
+        run_pipeline(("proxy_fence();", ""), early)
 
 
 def test_a_product_that_is_never_waited_for_is_found():

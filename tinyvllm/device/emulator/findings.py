@@ -173,6 +173,13 @@ class Explainer:
                     f"{report.tell(second, 'started a wgmma')}\n{self._did(action)}\nIt belongs "
                     "to the tensor cores until wgmma_commit(), and a wgmma_wait for that group."
                 )
+            case Outcome.BUSY_REGISTERS:
+                return "race", (
+                    "an A in registers that was overwritten while in use.\n"
+                    f"{report.tell(second, 'started a wgmma')}\n{self._did('wrote its A')}\n"
+                    "A wgmma goes on reading until it has been waited for. Wait first, or give "
+                    "each product registers of its own."
+                )
             case Outcome.NO_WGMMA_WAIT:
                 return "race", (
                     f"an accumulator that is still in use.\n{self._did('started a wgmma')}\n"
@@ -189,20 +196,33 @@ class Explainer:
             case Outcome.NO_WGMMA_FENCE:
                 return "race", (
                     f"a missing wgmma_fence().\n{self._did('started a wgmma')}\nThe fence must "
-                    "come before the first one, and after any other use of the accumulator."
+                    "come before the first one, after any other use of the accumulator, and after "
+                    "an A in registers is written."
                 )
             case Outcome.NO_PROXY_FENCE:
                 return "race", (
                     f"a missing proxy fence.\n{report.tell(second, self._access(second))}\n"
                     f"{self._did('started a wgmma that reads it')}\nThe tensor cores read through "
                     "the async proxy. A proxy_fence() must come after the write: in the writer "
-                    "before the barrier, or in the reader after it."
+                    "before the barrier and after its copies have landed, or in the reader after "
+                    "the barrier."
                 )
             case Outcome.BAD_DESCRIPTOR:
                 return "out-of-bounds", (
                     f"a bad matrix descriptor.\n{self._did('named an address in no shared array')}"
                     "\nIts low 14 bits are the address in shared memory, divided by 16. Here the "
                     "array must be `extern`, or be declared inside a function."
+                )
+            case Outcome.STRAY_DESCRIPTOR:
+                array = self.launch.regions[finding.region]
+                action = (
+                    f"started a wgmma that reads byte {finding.offset:,} of "
+                    f"{array.name.decode()}, which has {array.bytes:,} bytes"
+                )
+                return "out-of-bounds", (
+                    f"a matrix descriptor that leads out of bounds.\n{self._did(action)}\nCheck "
+                    "its stride offset, which is the bytes from one group of eight rows to the "
+                    "next, divided by 16. Then check its start, leading offset and swizzle."
                 )
             case Outcome.SPLIT_WARPGROUP:
                 return "divergent", (
@@ -219,13 +239,23 @@ class Explainer:
                 action = "initialised one more than the 64 that the emulator has for a block"
                 return "limit", f"too many mbarriers.\n{self._did(action)}"
             case Outcome.DEADLOCK:
-                return "divergent", (
-                    f"a deadlock.\n{self._did('waits at an mbarrier')}\nIts phase lacks "
-                    f"{finding.offset} of {finding.bytes} arrivals, and every other thread is "
-                    "waiting too, or has finished. Check the count, the parity, and that each "
-                    "arrival is made."
-                )
+                return "divergent", self._deadlock()
         return None
+
+    def _deadlock(self) -> str:
+        report, finding = self.report, self.finding
+        lacking = f"whose phase lacks {finding.offset} of {finding.bytes} arrivals"
+        lines = ["a deadlock.", self._did(f"waits at an mbarrier, {lacking}")]
+        shown = [report.places(finding.first.site)]
+        for waiter in self.launch.waiters:
+            if waiter.site and report.places(waiter.site) not in shown:
+                shown.append(report.places(waiter.site))
+                lines.append(report.tell(waiter, "waits too"))
+        advice = (
+            "Every thread is waiting, or has finished. At each wait, check the count, the parity, "
+            "and that each arrival is made."
+        )
+        return "\n".join([*lines, advice])
 
     def _other(self, outcome: Outcome) -> tuple[str, str]:
         finding = self.finding

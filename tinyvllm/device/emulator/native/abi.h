@@ -13,6 +13,7 @@ constexpr int MAX_GIVEN_REGIONS = 128;
 constexpr int MAX_SHARED_ARRAYS = 32;
 constexpr int MAX_SITES = 4096;
 constexpr int SITE_DEPTH = 12;
+constexpr int MAX_WAITERS = 8;
 
 struct Dim3 { uint32_t x, y, z; };
 
@@ -76,6 +77,8 @@ enum Outcome : int32_t {
     NO_MBARRIER,
     TOO_MANY_MBARRIERS,
     DEADLOCK,
+    BUSY_REGISTERS,
+    STRAY_DESCRIPTOR,
 };
 
 // `block` counts blocks in the order in which they run. For an EARLIER_KERNEL, it says which Span.
@@ -113,5 +116,6 @@ struct Launch {
     const Access* writes;  // The first to each place in global memory. Valid until the next launch.
     uint64_t write_count;
     Finding finding;
+    Party waiters[MAX_WAITERS];  // In a deadlock, a thread at each other site. Site 0 ends them.
     Region regions[MAX_GIVEN_REGIONS + MAX_SHARED_ARRAYS];
 };

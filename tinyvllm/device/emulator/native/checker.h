@@ -119,6 +119,11 @@ void check_accumulators(const Event& event) {
         finding.second = {current_thread, busy->site, WRITE, current_block};
         fail(BUSY_ACCUMULATOR, finding);
     }
+    if (auto* busy = races::writes(event.kind) ? accumulators::write(event.address) : nullptr) {
+        Finding finding = sites::finding_at(event.caller, event.kind);
+        finding.second = {current_thread, busy->site, READ, current_block};
+        fail(BUSY_REGISTERS, finding);
+    }
 }
 
 // Returns whether other threads could see the access.

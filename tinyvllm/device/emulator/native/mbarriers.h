@@ -41,6 +41,18 @@ void arrive(Mbarrier& barrier, int times) {
     barrier.completed.join(barrier.arrived);
 }
 
+// The fault in a deadlock may be at any of its waits. Only checked mode knows where they are.
+void list_waiters(int own_site) {
+    Party *first = launch->waiters, *end = first;
+    memset(first, 0, sizeof launch->waiters);
+    for (int thread = 0; launch->checked && thread < threads::thread_count; ++thread) {
+        int site = threads::all[thread].site;
+        bool is_new = site != own_site && threads::warps[thread / 32].alive >> thread % 32 & 1;
+        for (Party* each = first; each < end; ++each) is_new &= each->site != site;
+        if (is_new && end < first + MAX_WAITERS) *end++ = {thread, site, READ, current_block};
+    }
+}
+
 }  // namespace mbarriers
 
 EXPORT void emu_mbarrier_init(void* address, int arrivals) {
@@ -64,6 +76,7 @@ EXPORT void emu_mbarrier_wait(void* address, int parity) {
     if (!threads::wait_until([&] { return barrier.parity != parity; }, CALLER)) {
         Finding finding = sites::finding_at(CALLER);
         finding.offset = barrier.pending, finding.bytes = barrier.expected;
+        mbarriers::list_waiters(finding.first.site);
         checker::fail(DEADLOCK, finding);
     }
     if (launch->checked) clocks::of_threads[current_thread].join(barrier.completed);

@@ -66,7 +66,8 @@ struct Operand {
 
         const char* at = window->start + address - window->address;
         if (address - window->address + 16ull > window->bytes)
-            checker::out_of_bounds({(uintptr_t)at, 16, READ, caller}, window->region);
+            checker::fail(STRAY_DESCRIPTOR,
+                          races::describe({(uintptr_t)at, 16, READ, caller}, window->region));
         return {(const uint16_t*)at, (int)row, (int)k};
     }
 
@@ -167,6 +168,8 @@ EXPORT void emu_wgmma(float* c, int columns, const uint32_t* registers, uint64_t
     if (!launch->checked) return;
     own.started = ++ordering::now, own.site = sites::at(CALLER);
     if (!accumulators::give({(uintptr_t)c, 2ull * columns, queue.started, own.site, false}))
+        checker::fail(NO_WGMMA_FENCE, sites::finding_at(CALLER));
+    if (registers && !accumulators::lend({(uintptr_t)registers, queue.started, own.site}))
         checker::fail(NO_WGMMA_FENCE, sites::finding_at(CALLER));
     check_reads(product, false);
 }
