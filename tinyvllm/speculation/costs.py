@@ -44,7 +44,7 @@ def measure_costs(runner: ModelRunner, longest: int) -> Costs:
         return Costs([1e-6 * weights * (1 + rows / 128) for rows in range(most + 1)], 0.0)
     sizes = [min(decode_size(max(1, rows)), most) for rows in range(most + 1)]
     seconds = {size: pass_seconds(runner, size) for size in set(sizes)}
-    rows = sizes[min(16, most)]
+    rows = sizes[min(8, most)]  # Too few for the cascade, which would share their reads.
     context = max(1, min(4096, longest - rows))
     per_key = (pass_seconds(runner, rows, context) - seconds[rows]) / (rows * context)
     return Costs([seconds[size] for size in sizes], max(0.0, per_key))

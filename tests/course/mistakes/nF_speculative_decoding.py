@@ -15,6 +15,7 @@ EXERCISES = [
     ("parents[row] == path[-1] and ", "", "list of rows"),
     ("for row in path], path", "for row in path], path[1:]", "Row 0 is kept"),
     ("[drawn[row] for row in path]", "[ids[row] for row in path[1:]]", "drawn a token too"),
+    ("uniforms[i] >= p", "uniforms[i] > p", "only if it is less"),
 ]
 
 PROMOTIONS = [
@@ -28,6 +29,7 @@ PROMOTIONS = [
     (VERIFIER, "CudaGraphs(rows, 0) if plain.graphs else None", "None", "CUDA graph"),
     (COSTS, "began) / 2", "began)", "sizes of the graphs"),
     (COSTS, " / (rows * context)", " / context", "200 keys"),
+    (COSTS, "min(8, most)", "min(16, most)", "cascade"),
 ]
 
 ALSO_RIGHT = [

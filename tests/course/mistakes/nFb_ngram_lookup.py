@@ -21,6 +21,8 @@ EXERCISES = [
     ("(rate**i, who)", "(rate, who)", "is expected to add"),
     ("worth >= price", "1", "less than `price`"),
     ("[:rows]", "", "than there are rows"),
+    ("break", "return", "finished request too"),
+    ("computed = len(request.tokens) - 1", "computed += len(yielded)", "after the stop token"),
 ]
 
 PROMOTIONS = [
@@ -43,6 +45,6 @@ PROMOTIONS = [
 ]
 
 ALSO_RIGHT = [
-    ("request.computed = len(request.tokens) - 1", "request.computed += len(yielded)"),
+    ("= len(request.tokens) - 1", "= min(request.computed + len(yielded), len(request.tokens))"),
     ("sorted(offers, reverse=True)", "sorted(offers, key=lambda x: -x[0])"),
 ]

@@ -8,11 +8,12 @@ EXERCISES = [
     ("tokens[:-1]", "tokens", "for its logits"),
     ("break", "continue", "every key is stale"),
     ("tokens[kept:]", "tokens[-1:]", "tokens to compute"),
-    (" / temperature", "", "not divided"),
+    (" / temperature", "", "Divide the logits"),
+    ("scores + noise(position)", "scores + noise(position) / temperature", "not the noise"),
     ("len(tokens) + len(draft)", "len(tokens)", "first position's noise"),
     (SUM, "np.minimum(p, q).sum()", "does not reach"),
     (SUM, "p @ q", "separate noise"),
-    ("np.flatnonzero((p > 0) & (q > 0))", "range(len(p))", "NaN"),
+    ("np.flatnonzero((p > 0) & (q > 0))", "range(len(p))", "whose p or q is 0"),
 ]
 
 PROMOTIONS = [

@@ -2,7 +2,7 @@
 
 EXERCISES = [
     ("(chunk ^ (row / 2 % 4))", "chunk", "has not made"),
-    ("row / 2 % 4", "row % 4", "!has not made"),
+    ("row / 2 % 4", "row % 4", "bits 6 and 7"),
     (" + 2 * column, stride", ", stride", "same columns"),
     ("stride = 8 * 64", "stride = 0", "stride offset"),
     ("return start / 16", "return start", "descriptor"),
@@ -24,6 +24,15 @@ EXERCISES = [
         "uint32_t a[4][4];",
         "uint32_t a[4][4]; c[0][0] = 1e-9f * x.at(0, 0)->at[0];",
         "Leave that to wgmma",
+    ),
+    ("stride = 8 * 64", "stride = 1024", "Check its stride offset"),
+    ("wait(n / 2 - 1)", "wait(n / 2)", "empty[n % 2].wait(n / 2);"),
+    ("wgmma_fence();\n    for (int k = 0; k < 4;", "for (int k = 0; k < 4;", "missing wgmma_fence"),
+    (
+        "for (int k = 0; k < 4; ++k) wgmma<true>(c, a[k], down.descriptor(16 * k, 0));",
+        "uint32_t b[4]; for (int k = 0; k < 4; ++k) { for (int i = 0; i < 4; ++i) b[i] = a[k][i];"
+        " wgmma_fence(); wgmma<true>(c, b, down.descriptor(16 * k, 0)); }",
+        "A in registers that was overwritten",
     ),
 ]
 

@@ -9,6 +9,14 @@ EXERCISES = [
     ("sorted(range(len(costs)), key=lambda job: -costs[job])", "range(len(costs))", "busiest"),
     ("loads[block] += costs[job]", "loads[block] += 1", "busiest"),
     ("append(job)", "append(costs[job])", "job's number"),
+    (
+        "passed[(own + 2) % 3].wait(round - (own == 0));",
+        "for (int t = 0; t < 3; ++t) { if (t == own) row[column] = 4 * row[column] + own + 1;"
+        " __syncthreads(); } continue;",
+        "with the mbarriers",
+    ),
+    ("sorted(range(len(costs)), key=lambda job: -costs[job])", "range(len(costs))", "1, 1, 12]"),
+    ("sums * shrink, np.exp(row - largest)", "sums * shrink, weights * shrink", "has overflowed"),
 ]
 
 KERNEL, ROWS = "kernels/attention/hopper_attention.cu", "kernels/attention/hopper_rows.cuh"

@@ -15,6 +15,11 @@ def pair(result: Any, what: str) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
+def has_nan(result: Any) -> bool:
+    values = np.asarray(result)
+    return values.dtype.kind == "f" and bool(np.isnan(values).any())
+
+
 def check_judge(judge: Callable[..., Any]) -> None:
     random = np.random.RandomState(0)
     for size in [0, 1, 1, 1, *[2, 3, 4] * 8]:
@@ -41,6 +46,13 @@ def check_judge(judge: Callable[..., Any]) -> None:
                     "Divide it by its sum.": missing,
                 }
                 compare(following, missing / missing.sum(), "a rejection", mistakes=wrong)
+
+    for target, uniform in [(0.25, 0.5), (0.0, 0.0)]:
+        p, q = np.array([[target, 1 - target]] * 2), np.array([[0.5, 0.5]])
+        with case(f"one drafted token, with p={target} and q=0.5, and a uniform of {uniform}"):
+            found, _ = pair(judge([0], p, q, np.array([uniform])), "a count and a distribution")
+            tie = {"Accept only if it is less. Otherwise a token whose p is 0 could pass.": 1}
+            same(found, 0, "the number of accepted tokens", tie)
 
 
 def check_rows(rows_for: Callable[[list[int], list[int]], Any]) -> None:

@@ -68,7 +68,13 @@ def check_commit(commit: Callable[[Any, list[int], list[int], int], None]) -> No
                 "That counts the keys of rejected tokens.": 3 + len(draft),
                 "The newest token has not been through the model.": 3 + count,
             }
-            if not request.finished:
+            if request.finished:
+                counts = {
+                    "Set it for a finished request too.": 2,
+                    "That counts tokens after the stop token.": 2 + len(yielded),
+                } | counts
+            # A stop token that was drafted and accepted has its keys too, so it may be counted.
+            if not (count < len(yielded) and request.computed == 3 + count):
                 same(request.computed, 2 + count, "request.computed", counts)
 
 

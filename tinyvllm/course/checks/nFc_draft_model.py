@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tinyvllm.course.checks.nF_speculative_decoding import pair
+from tinyvllm.course.checks.nF_speculative_decoding import has_nan, pair
 from tinyvllm.course.exercises import Exercise
-from tinyvllm.course.grading.comparing import case, compare, same
+from tinyvllm.course.grading.comparing import case, compare, require, same
 from tinyvllm.device import HostArray
 
 
@@ -57,7 +57,7 @@ def check_guesses(guess_ahead: Callable[..., Any]) -> None:
     ]:
         mistakes = {
             "Every guess has the first position's noise.": _draws(tokens, temperature, count, 0),
-            "The logits were not divided by the temperature.": _draws(tokens, 1.0, count),
+            "Divide the logits by the temperature, but not the noise.": _draws(tokens, 1.0, count),
         }
         with case(f"the target as its own draft model, {tokens=} and {temperature=}"):
             found = guess_ahead(_model, _noise, list(tokens), temperature, count)
@@ -82,7 +82,9 @@ def check_agreement(agreement: Callable[[HostArray, HostArray], float]) -> None:
             "That is only the lower bound.": best / (2 - best),
         }
         with case(f"p={first} and q={second}"), np.errstate(all="ignore"):
-            compare(agreement(p, q), wanted, relative=1e-6, absolute=1e-9, mistakes=mistakes)
+            found = agreement(p, q)
+            require(not has_nan(found), "The result is NaN. Skip tokens whose p or q is 0.")
+            compare(found, wanted, relative=1e-6, absolute=1e-9, mistakes=mistakes)
 
 
 EXERCISES = {

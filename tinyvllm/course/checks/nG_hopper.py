@@ -4,17 +4,26 @@ import numpy as np
 
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.grading.comparing import compare, poisoned, random_bf16, require
-from tinyvllm.device import Kernel, bf16, traced
+from tinyvllm.device import HostArray, Kernel, bf16, traced
 
 
 def check_narrow_product(narrow_product: Kernel) -> None:
     (x, on_x), (w, on_w) = random_bf16(64, 32), random_bf16(64, 32, seed=1)
     narrow_product[1, 128](out := poisoned((64, 64), "f4"), on_x, on_w)
     rows, chunks = np.indices((64, 4))
-    a, b = (m.reshape(64, 4, 8)[rows, chunks ^ rows // 2 % 4].reshape(64, 32) for m in (x, w))
+
+    def placed_by(bits: HostArray | int) -> HostArray:
+        """The product, if `place` XORs each chunk with these bits."""
+        read = chunks ^ rows // 2 % 4 ^ bits
+        a, b = (m.reshape(64, 4, 8)[rows, read].reshape(64, 32) for m in (x, w))
+        return np.asarray(a @ b.T)
+
     first_eight = np.tile(x[:8] @ w[:8].T, (8, 8))
     mistakes = {
-        "The hardware undoes a swizzle that `place` has not made.": a @ b.T,
+        "The hardware undoes a swizzle that `place` has not made.": placed_by(0),
+        "A row is 64 bytes, so `row % 4` is address bits 6 and 7. Use 7 and 8.": placed_by(
+            rows % 4
+        ),
         "Both steps read the same columns. Add the column's bytes.": 2 * x[:, :16] @ w[:, :16].T,
         "Each group of eight rows is the first. The stride offset is 0.": first_eight,
     }

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tinyvllm.course.checks.nF_speculative_decoding import has_nan
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.grading.comparing import case, compare, poisoned, require, same
-from tinyvllm.device import Kernel
+from tinyvllm.device import Kernel, traced
 
 
 def check_attend_lazily(attend_lazily: Callable[..., Any]) -> None:
@@ -24,6 +25,8 @@ def check_attend_lazily(attend_lazily: Callable[..., Any]) -> None:
         with case(f"tiles of scores near {levels}, and a limit of {limit:g}"):
             with np.errstate(all="ignore"):
                 out, raised = attend_lazily(scores.copy(), values.copy(), limit)
+            overflow = "The result has NaN. A weight that has overflowed must be computed again."
+            require(not has_nan(out), overflow)
             weights = np.exp(scores - scores.max())
             sums = np.tensordot(weights, values, 2)
             compare(out, sums / weights.sum(), relative=1e-6, absolute=1e-9)
@@ -33,9 +36,15 @@ def check_attend_lazily(attend_lazily: Callable[..., Any]) -> None:
 
 def check_relay(relay: Kernel) -> None:
     for rounds in (1, 2, 5):
-        relay[1, 384](out := poisoned(128, "i4"), rounds)
+        with traced() as trace:
+            relay[1, 384](out := poisoned(128, "i4"), rounds)
         wanted = np.full(128, int("123" * rounds, 4))
         compare(out, wanted, f"{rounds} rounds", relative=0, absolute=0)
+        require(
+            trace.barriers <= 1,
+            "The numbers are right, but a __syncthreads() stops all three warpgroups. Keep only "
+            "the one after `init`, and pass the turn on with the mbarriers.",
+        )
 
 
 def check_deal(deal: Callable[..., Any]) -> None:
@@ -53,7 +62,8 @@ def check_deal(deal: Callable[..., Any]) -> None:
     ]
     for best in shares:
         costs, blocks = [cost for share in best for cost in share], len(best)
-        with case(f"{blocks} blocks, and the costs {costs!s:.80}"):
+        summary = f"{len(costs)} costs from {min(costs)} to {max(costs)}, in no order"
+        with case(f"{blocks} blocks, and {summary if len(costs) > 60 else f'{costs=}'}"):
             hands = [list(hand) for hand in deal(list(costs), blocks)]
             same(len(hands), blocks, "the number of lists")
             dealt = sorted(job for hand in hands for job in hand)

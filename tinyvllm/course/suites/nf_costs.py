@@ -8,6 +8,7 @@ import numpy as np
 
 from tinyvllm.course.grading.comparing import compare, require, same
 from tinyvllm.course.suites.nf_verifier import toy_runner
+from tinyvllm.kernels.attention.cascade_attention import FEWEST_ROWS
 from tinyvllm.speculation import costs
 
 
@@ -18,6 +19,10 @@ def check_costs() -> None:
     def run(batch: Any) -> None:
         require(len(batch.tables) * 16 > max(batch.positions), "The block table is too short.")
         require(len(batch.tables) <= 63 and not any(batch.tables), "Use block 0, up to 63 times.")
+        require(
+            len(batch.ids) < FEWEST_ROWS or not batch.positions[0],
+            f"{len(batch.ids)} rows with one table go to the cascade, which reads a key only once.",
+        )
         clock.device += 1 + 0.1 * len(batch.ids) + 1e-3 * len(batch.ids) * batch.positions[0]
 
     runner: Any = mock.Mock(run=run)

@@ -76,7 +76,7 @@ __device__ void consume(Tiles& ring, unsigned& n, const Job& job, PingPong& turn
     weigh(0, true);
     int last_key = __shfl_sync(ALL_LANES, job.position(TILE_ROWS - 1), 0);
     for (int key = TILE_ROWS; key <= last_key; key += TILE_ROWS) {
-        Tile &values = ring.take(n), &keys = ring.take(n + 1);  // The last tile's, and this one's.
+        Tile &values = ring.take(n), &keys = ring.take(n + 1);  // The previous tile's, and this one's.
         multiply([&] { own.score(keys), own.mix(values); });
         ring.release_for_warp(n++), ring.release_for_warp(n++);
         weigh(key, false);
