@@ -74,7 +74,7 @@ def test_the_8b_shape_is_the_one_beside_the_benchmarks():
 @pytest.fixture
 def trials(monkeypatch):
     """What `tinyvllm bench` would hand each engine, on an H100 that has all three."""
-    card, seen = mock.Mock(description="NVIDIA H100 80GB HBM3", sm=90), {}
+    card, seen = mock.Mock(description="NVIDIA H100 80GB HBM3", has_fp8_gemm=True), {}
 
     def note(name, folder, is_random, workloads, options):
         seen[name] = read_quantization(folder), is_random, options

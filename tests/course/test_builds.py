@@ -110,7 +110,9 @@ def test_the_builds_replace_nine_tenths_of_the_plain_engine():
         for path, text in TEXTS.items()
         if {"tinyvllm." + path.removesuffix(".py").replace("/", "."), path.rpartition("/")[2]}
         & used
-        if not re.search(r"notebooks/2[345]b?_|26b_", (PACKAGE / path).read_text().split("\n")[0])
+        if not re.search(
+            r"notebooks/2[345]b?_|25[cd]_|26b_", (PACKAGE / path).read_text().split("\n")[0]
+        )
         or any(path in part.paths for part in PARTS.values() if not part.is_tuned)
     }
     built = {path for part in PARTS.values() if not part.is_tuned for path in part.paths}

@@ -18,9 +18,12 @@ def test_every_kernel_that_serving_launches_is_compiled_ahead(tiny_folder, most)
     with mock.patch.object(device, "compile", wraps=device.compile) as compile_:
         compile_kernels(runner, runner.graphs)
     with mock.patch.object(device, "launch", wraps=device.launch) as launch:
-        params = [greedy(tokens) for tokens in [4, 3, *[2] * most][:most]]
+        params = [
+            greedy(tokens) for tokens in [7, 6, *[5] * 14, *[4] * 8, *[3] * 8, *[2] * 8][:most]
+        ]
         llm.generate([[1, 2, 3]] * most, params, use_tqdm=False)
-        llm.generate([1] * 300, greedy(1), use_tqdm=False)  # Too long for a graph.
+        for length in (10, 30, 300):  # The last is too long for a graph.
+            llm.generate([length % 7] * length, greedy(1), use_tqdm=False)
     launched = {call.args[0].module for call in launch.call_args_list}
     assert launched == {call.args[0] for call in compile_.call_args_list}
 

@@ -28,7 +28,7 @@ def test_compiles(name, sm):
         sizes |= {"THREADS": 256, "BLOCK_HEADS": 4, "TOKENS": 2, "ROW_THREADS": 64}
         sizes |= tensor_attention.tile_shape(sizes) if "queries.cuh" in loader.read(name) else {}
         sizes |= {"WARPS": 8, "MIN_SPAN": 256, "PARTS": 16}
-        sizes |= {"STEP": 64, "SHORTEST": 512}
+        sizes |= {"STEP": 64, "SHORTEST": 512} if name == "prefix_groups.cu" else {}
         reads_the_cache = "KVChunk" in loader.read(name) and head_dim == 128
         sizes |= {"FP8_CACHE": 1} if reads_the_cache or name == "fp8_write.cu" else {}
         sizes |= {"WIDTH": 2048} if "row_pair.cuh" in loader.read(name) else {}

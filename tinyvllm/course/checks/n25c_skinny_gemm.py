@@ -5,7 +5,7 @@ import numpy as np
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.grading.comparing import compare, poisoned, random_bf16, require
 from tinyvllm.course.grading.habits import require_wide
-from tinyvllm.device import Kernel, traced
+from tinyvllm.device import Kernel, to_device, traced
 
 
 def check_sixteen(sixteen: Kernel) -> None:
@@ -41,11 +41,9 @@ def check_split_sum(split_sum: Kernel) -> None:
     require(loads.max() <= 10, "The numbers are right, but the warps must share out the columns.")
 
 
-def check_epilogue(marker: Kernel) -> None:
-    kernel = marker.module["skinny_gemm<Bf16Weights, Interleaved>"]
+def check_epilogue(from_sums: Kernel) -> None:
     (x, on_x), (w, on_w), (bias, on_bias) = random_bf16(3, 72), random_bf16(22, 72), random_bf16(22)
-    out = poisoned((3, 11))
-    kernel[(1, 2), 64]((on_w,), (out, on_bias, 11), on_x, None, 0.0, 3, 11)
+    from_sums[3, 11]((out := poisoned((3, 11)), on_bias, 11), to_device(x @ w.T, np.float32))
 
     def gated(sums: np.ndarray) -> np.ndarray:
         return np.asarray(np.maximum(sums[:, 0::2], 0) * sums[:, 1::2])
@@ -60,6 +58,9 @@ def check_epilogue(marker: Kernel) -> None:
         "The gate is the even row.": gated((sums + bias)[:, np.arange(22) ^ 1]),
     }
     compare(out, gated(sums + bias), absolute=1e-3, mistakes=mistakes)
+    kernel = from_sums.module["skinny_gemm<Bf16Weights, Interleaved>"]
+    kernel[(1, 2), 64]((on_w,), (out := poisoned((3, 11)), on_bias, 11), on_x, None, 0.0, 3, 11)
+    compare(out, gated(sums + bias), "the whole GEMM", absolute=1e-3)
 
 
 EXERCISES = {

@@ -1,4 +1,4 @@
-"""Notebook 25d: the skinny GEMM's launchers, and the two passes that put them in a model."""
+"""Notebook 25d: the skinny GEMM's launchers, and the pass that puts them in a model."""
 
 from array import array
 from functools import partial
@@ -13,15 +13,12 @@ from tinyvllm.course.suites.bookkeeping import request_with
 from tinyvllm.course.suites.n25_skinny import EPS, MakeWeights, bf16_weights, norm_weights
 from tinyvllm.course.suites.rope_scene import RopeScene
 from tinyvllm.course.suites.tiny_model import tiny_model
-from tinyvllm.device import HostArray, empty, hold_launches, to_host
+from tinyvllm.device import HostArray, empty, hold_launches
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.kernels.elementwise.add import add
-from tinyvllm.kernels.elementwise.embedding import embedding
 from tinyvllm.kernels.gemm import projections
-from tinyvllm.kernels.gemm.linear import linear
 from tinyvllm.kernels.gemm.skinny import Matrix
 from tinyvllm.kernels.ops import Op
-from tinyvllm.layers.pruning import RowPruning
 from tinyvllm.layers.skinny_fusion import fuse_skinny
 from tinyvllm.loading.checkpoint import Checkpoint
 from tinyvllm.models.decoder import Decoder
@@ -103,38 +100,3 @@ def _check_choices(model: Decoder) -> None:
         ops = [Op(own_gemm, out, x, matrix), *[Op(add, residual, out)] * adds]
         what = f"for a Matrix with max_tokens=3, and {tokens} rows of {out.dtype}, the launchers"
         same([op.launcher for op in fuse_skinny(ops)], wanted, what)
-
-
-@on_each_device
-def check_pruning() -> None:
-    checkpoint = Checkpoint(tiny_model(None, **SMALL))
-    model, exact = load_llama(checkpoint), [oracle.run_oracle(checkpoint, x) for x in PROMPTS]
-    rows: list[int] = []
-
-    def note_rows(ops: list[Op]) -> list[Op]:
-        rows[:] = [len(op.arguments[0]) for op in ops if op.launcher is linear]
-        return ops
-
-    model.rewrites = [pruning := RowPruning(min_tokens=6, is_on=True), note_rows]
-    judge_model(model, [each.logits for each in exact])
-    runner = paged_runner(model, KVCache(model.config, 5, 5), tokens=19, requests=2)
-    for what, chunks, is_on, last in [
-        ("two prompts", [chunk(0, 0, 6), chunk(1, 0, 9)], True, [15, 2, 2, 2, 2]),
-        ("a chunk that wants no logits", [chunk(0, 0, 6, samples=False)], True, [6, 0]),
-        ("a pass of under min_tokens", [chunk(0, 0, 5)], True, [5, 5, 5, 5, 1]),
-        ("a pass with is_on=False", [chunk(0, 0, 7)], False, [7, 7, 7, 7, 1]),
-    ]:
-        pruning.is_on = is_on
-        to_host(runner.run(chunks))
-        same(rows[4:], last, f"for {what}, the rows of the last layer's GEMMs and the head's")
-
-    def attention(*_: object) -> None:
-        """Stands for any step in which rows meet."""
-
-    x, y, last, pruning.is_on = empty((8, 8)), empty((8, 8)), empty((1, 8)), True
-    ops = [Op(attention, y, x), Op(embedding, last, y, empty(1, np.int32))]
-    same(
-        pruning(list(ops)),
-        ops,
-        "with an unknown op just before the pick, the list",
-    )

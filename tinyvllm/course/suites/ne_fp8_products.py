@@ -79,7 +79,10 @@ def _check_quantize_rows(rows: int, width: int) -> None:
         run_watching_waits(partial(quantize_rows, values, scales, to_device(x, bf16)))
         wanted = np.abs(x).max(axis=1, keepdims=True) / 448
         compare(scales, wanted, "the scales", relative=1e-6, absolute=1e-12)
-        require(not to_host(values)[0].any(), "A row of zeros must not be divided by a scale of 0.")
+        require(
+            not (to_host(values)[0] % 128).any(),
+            "A row of zeros must not be divided by a scale of 0.",
+        )
         found = Fp8Matrix(to_host(values).view(e4m3), to_host(scales)).dequantize()
         compare(found, x, "values times scales", relative=2**-4, absolute=64 / 448 * 2**-10)
 
