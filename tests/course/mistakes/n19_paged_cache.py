@@ -61,7 +61,7 @@ PROMOTIONS = [
     (CACHE, "config.kv_heads", "config.heads", "shape of each layer's keys"),
     (BATCH, "arange(start, end,", "arange(row, row + count,", "not its position"),
     (BATCH, "arange(start, end,", "arange(count,", "`positions`"),
-    (BATCH, "[len(batch.tables)] * count", "[0] * count", "table at table_starts"),
+    (BATCH, "[len(batch.tables)]) * count", "[0]) * count", "table at table_starts"),
     (BATCH, "chunk.num_logits", "1", "newest token"),
     (BATCH, " or batch.tile_starts", "", "`tile_starts`"),
 ]
