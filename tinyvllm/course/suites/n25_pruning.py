@@ -41,6 +41,8 @@ def check_pruning() -> None:
         to_host(runner.run(chunks))
         same(rows[4:], last, f"for {what}, the rows of the last layer's GEMMs and the head's")
 
+    same(RowPruning(min_tokens=6).is_on, False, "a new pass's is_on")
+
     def attention(*_: object) -> None:
         """Stands for any step in which rows meet."""
 

@@ -12,7 +12,7 @@ from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.ordering import marking, run_watching_waits
 from tinyvllm.course.suites.probes import probe
 from tinyvllm.device import Array, HostArray, bf16, empty, to_device
-from tinyvllm.kernels.gemm.skinny import skinny_gemm
+from tinyvllm.kernels.gemm.skinny import as_matrix, skinny_gemm
 
 EPS = 0.02  # Large enough to show.
 # From (rows, width) to exact weights on the host, and the same in a form that the kernel takes.
@@ -49,7 +49,14 @@ def check_skinny_gemm() -> None:
     judge_product(bf16_weights, tokens=35, outputs=70, width=72)
     judge_product(bf16_weights, tokens=1, outputs=2, width=4616)  # Each warp fetches again.
     judge_epilogues(bf16_weights, tokens=11, outputs=19, width=584)
+    for tokens, outputs in [(1, 4098), (9, 8194)]:  # These get thread blocks of other shapes.
+        (x, on_x), (w, weight) = random_bf16(tokens, 8), bf16_weights(outputs, 8)
+        out = poisoned((tokens, outputs))
+        skinny_gemm("Plain", (out, outputs), on_x, as_matrix(as_matrix(weight)), outputs)
+        compare(out, x @ w.T, f"a Matrix of {outputs:,} rows, and {tokens} tokens", absolute=1e-4)
     out, x = empty((2, 8)), empty((2, 16))
+    with refuses("an x with no tokens"):
+        skinny_gemm("Plain", (out, 8), x[:0], empty((8, 16)), 8)
     with refuses("a weight that is narrower than x"):
         skinny_gemm("Plain", (out, 8), x, empty((8, 8)), 8)
     with refuses("a norm that is shorter than a row"):

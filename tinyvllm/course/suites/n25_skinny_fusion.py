@@ -34,6 +34,9 @@ SMALL |= {"num_attention_heads": 2, "num_key_value_heads": 1}
 def check_skinny_fusion() -> None:
     judge_qkv(bf16_weights, RopeScene((2, 2, 64, 5), [13, -1, 0, 37, 4]), width=72)
     judge_qkv(bf16_weights, RopeScene((1, 1, 128, 16), [41, 16]), width=72)
+    (x, on_x), (w, weight) = random_bf16(3, 72), bf16_weights(21, 72)
+    projections.project(out := poisoned((3, 21)), on_x, weight)
+    compare(out, x @ w.T, "project", absolute=1e-4)
     with refuses("a result with fewer rows than x"):
         projections.project(empty((1, 8)), empty((2, 8)), empty((8, 8)))
     checkpoint = Checkpoint(tiny_model(None, **SMALL))

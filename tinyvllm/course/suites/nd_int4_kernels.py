@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf16, require
+from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf16, refuses, require
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.n25_skinny import MakeWeights, judge_product
 from tinyvllm.device import HostArray, bf16, hold_launches, to_host
@@ -57,6 +57,10 @@ def judge_unpacking(make: MakeWeights, rows: int, width: int) -> None:
         (x, on_x), out = random_bf16(tokens, width), poisoned((tokens, rows), dtype)
         matrix.unfused(out, on_x, matrix)
         compare(out, x @ w.T, f"{tokens} tokens, into {out.dtype}", absolute=1e-4)
+    with refuses("an x that is narrower than the weights"):
+        matrix.unfused(out[:1], poisoned((1, width - 8)), matrix)
+    with refuses("a result with fewer rows than x"):
+        matrix.unfused(out[:1], on_x[:2], matrix)
 
 
 def judge_scratch(make_layer: Callable[[HostArray, Scratch], Any]) -> None:
