@@ -30,9 +30,12 @@ def flatten(chunks: list[Chunk]) -> "Batch[array[int]]":
         batch.ids.fromlist(request.tokens[start:end])
         if request.in_flight:  # Notebook 26c: the device will look this token up by itself.
             batch.ids.append(~request.row)
-        # The GPU waits for a long prompt's lists, so neither of these is made number by number.
-        batch.positions.frombytes(np.arange(start, end, dtype=np.int32).tobytes())
-        batch.table_starts.extend(array("i", [len(batch.tables)]) * count)
+        if count == 1:  # Most chunks are decodes, and for one number NumPy is slow.
+            batch.positions.append(start)
+            batch.table_starts.append(len(batch.tables))
+        else:  # The GPU waits for a long prompt's lists, so they are not made number by number.
+            batch.positions.frombytes(np.arange(start, end, dtype=np.int32).tobytes())
+            batch.table_starts.extend(array("i", [len(batch.tables)]) * count)
         batch.tables.extend(request.blocks)
         batch.output_rows.extend(range(row + count - chunk.num_logits, row + count))
         if count > 1 or batch.tile_starts:
