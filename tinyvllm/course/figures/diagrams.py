@@ -79,7 +79,8 @@ def strips(rows: Mapping[str, Sequence[tuple[str, float]]], title: str) -> None:
 
 def bit_fields(formats: Mapping[str, tuple[str, int]], title: str) -> None:
     """Each format is its bits, and how many of them are the exponent."""
-    axes = canvas(32, len(formats) + 0.6, title, 0.8 + 0.45 * len(formats))
+    width = max(len(bits) for bits, _ in formats.values())
+    axes = canvas(width, len(formats) + 0.6, title, 0.8 + 0.45 * len(formats))
     for y, (name, (bits, exponent_bits)) in enumerate(formats.items()):
         axes.text(-0.4, y + 0.95, name, ha="right", va="center")
         for x, bit in enumerate(bits):
@@ -88,7 +89,7 @@ def bit_fields(formats: Mapping[str, tuple[str, int]], title: str) -> None:
     for centre, name, colour in [
         (0.5, "sign", RED),
         (5, "exponent", GREEN),
-        (14, "mantissa", BLUE),
+        (min(14, width - 3.5), "mantissa", BLUE),
     ]:
         axes.text(centre, 0.4, name, ha="center", color=colour)
 

@@ -68,19 +68,3 @@ def layouts(awq_order: Sequence[int]) -> None:
             box(axes, left + column, 2 + row, (1, 1), *own.get((row, column), ("", "#dddddd")))
         axes.text(left + 4.5, 11.8, "inputs", ha="center", color=GREY)
     axes.text(0.4, 6.5, "outputs", rotation=90, ha="center", va="center", color=GREY)
-
-
-def byte_fields(formats: Mapping[str, tuple[str, int]], title: str) -> None:
-    """Each format is its bits, and how many of them are the exponent."""
-    axes = canvas(16, len(formats) + 0.6, title, 0.8 + 0.45 * len(formats))
-    for y, (name, (bits, exponent_bits)) in enumerate(formats.items()):
-        axes.text(-0.3, y + 0.95, name, ha="right", va="center")
-        for x, bit in enumerate(bits):
-            colour = RED if x == 0 else GREEN if x <= exponent_bits else BLUE
-            box(axes, x, y + 0.6, (1, 0.7), bit, colour)
-    for centre, name, colour in [
-        (0.5, "sign", RED),
-        (5, "exponent", GREEN),
-        (12.5, "mantissa", BLUE),
-    ]:
-        axes.text(centre, 0.4, name, ha="center", color=colour)
