@@ -54,7 +54,7 @@ PROMOTIONS = [
     (DECODER, "residual, self.mlp_norm", "residual, self.attention_norm", "layer 1"),
     (DECODER, "final_norm, self.config.rms_norm_eps", "final_norm, 1e-5", "logits"),
     (DECODER, "mlp_norm, self.eps", "mlp_norm, 1e-5", "layer 1"),
-    (DECODER, "ops = rewrite(ops)", "rewrite(ops)", "the list that ran"),
+    (DECODER, "rewritten = rewrite(", "rewrite(", "the list that ran"),
     ("kernels/sampling/argmax.cu", "int best_token", "short best_token", "16 bits"),
     (
         "loading/weights.py",
