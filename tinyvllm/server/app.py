@@ -9,6 +9,7 @@ from typing import TypeVar
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.types import Receive, Scope, Send
 
 from tinyvllm import LLM, __version__
 from tinyvllm.server.async_engine import AsyncEngine, Job
@@ -22,6 +23,13 @@ from tinyvllm.server.protocol import Json
 from tinyvllm.server.replies import Chat, Completion, Reply
 
 Result = TypeVar("Result")
+
+
+class _Events(StreamingResponse):
+    """Starlette would start two more tasks to watch for a disconnect, which ends a job anyway."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.stream_response(send)
 
 
 def create_app(
@@ -69,7 +77,7 @@ def create_app(
         watcher.add_done_callback(watchers.discard)
         await reply.job.receive()
         if reply.order.stream:
-            return StreamingResponse(reply.events(), media_type="text/event-stream")
+            return _Events(reply.events(), media_type="text/event-stream")
         return Response(await reply.whole(), media_type="application/json")
 
     keyed = APIRouter(dependencies=[Depends(authorize)])

@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from tinyvllm.server.errors import ApiError
+from tinyvllm.server.turns import Turns
 
 LARGE = 32 << 10
 Worker = TypeVar("Worker")
@@ -30,13 +31,13 @@ class Offloader(Generic[Worker]):
     """
 
     def __init__(self, worker: Worker, check: Callable[[], None]) -> None:
-        self.worker, self.check = worker, check
+        self.worker, self.check, self._turns = worker, check, Turns()
         self._helper: subprocess.Popen[bytes] | None = None
         self._courier = ThreadPoolExecutor(1, "large bodies")  # It alone talks to the helper.
 
     async def run(self, method: Callable[[Worker, bytes], Result], body: bytes) -> Result:
         if len(body) < LARGE:
-            return await asyncio.to_thread(method, self.worker, body)
+            return await self._turns.submit(lambda: method(self.worker, body))
         return await asyncio.wrap_future(self._courier.submit(self._ask, method, body))
 
     def close(self) -> None:
