@@ -28,6 +28,7 @@ ALSO_RIGHT = [
 ENGINE = "engine/engine.py"
 PROMOTIONS = [
     (ENGINE, "if len(ids) > slots:", "if False:", "was accepted"),
+    (ENGINE, " and not self.core.eos_token_ids", " and False", "no EOS token"),
     (ENGINE, "slots + 1, ", "", "max_length"),
     (ENGINE, "params = dataclasses.replace(params)", "pass", "a caller who changes"),
     (ENGINE, "if params.seed is None", "if not params.seed", "seed=0"),

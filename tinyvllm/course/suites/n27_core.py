@@ -34,7 +34,7 @@ from tinyvllm.engine.engine import Engine
 from tinyvllm.engine.request import Request
 from tinyvllm.engine.stopping import extend
 from tinyvllm.loading.tokenizer import Tokenizer
-from tinyvllm.sampling_params import SamplingParams
+from tinyvllm.sampling_params import SamplingParams, StructuredOutputsParams
 
 BLOCKS = 10
 SLOTS = BLOCKS * BLOCK_SIZE
@@ -259,6 +259,11 @@ def _check_options() -> None:
     same(request.cached_tokens, 0, "with prompt_logprobs, the number found in the prefix cache")
     with refuses("a request with n=2"):
         engine.add(PROMPT, SamplingParams(n=2))
+    params = SamplingParams(structured_outputs=StructuredOutputsParams(regex="a"))
+    with mock.patch("tinyvllm.engine.prompts.guide_for", return_value=None):  # Appendix H's.
+        _add(_engine(eos=(END,)), PROMPT, params)
+        with refuses("structured output, from a model with no EOS token to end it,"):
+            _engine().add(PROMPT, params)
 
 
 def _check_limits() -> None:
