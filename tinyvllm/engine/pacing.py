@@ -2,6 +2,7 @@
 """Keeps the time that masks take from holding up the requests that need none."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -12,7 +13,9 @@ from tinyvllm.sampling.masking_ahead import start_masks
 
 SHARE = 0.7  # The share that masks may take, of the time that the host waits for the GPU.
 BUSY = 1e-4  # Seconds. With less than this to spare, the host sets the pace.
-ALONE = 5e-3  # Seconds. A mask as slow as this may not hold up other masks either.
+ALONE = 5e-3  # Seconds. Masks as slow as this may not hold up other masks either.
+
+Group = dict[Any, list[int]]  # Guides, each with its answer so far.
 
 
 class Pacer:
@@ -20,8 +23,8 @@ class Pacer:
 
     def __init__(self) -> None:
         self.spare = self.waited = 0.0  # Seconds: in a usual step, and in this one.
-        self.group: Future[float] | None = None
-        self.rest = self.steps = 0
+        self.jobs: dict[Any, Future[Any]] = {}  # For each grammar that the helpers have.
+        self.steps = self.last_sent = 0
 
     def wait(self, result: Callable[[], Any]) -> Any:
         began, output = time.perf_counter(), result()
@@ -36,33 +39,45 @@ class Pacer:
         # It rises slowly, so that the wait for one long prompt counts for little.
         self.spare += 0.2 * (min(self.waited, 2 * self.spare + 1e-4) - self.spare)
         budget, self.waited = SHARE * self.spare, 0.0
-        left_out, group, is_pending = set(), {}, False
+        left_out, making, has_plain = set(), [], len(guided) < len(chunks)
+        before, self.jobs = self.jobs, {x: job for x, job in self.jobs.items() if not job.done()}
+        groups: dict[Any, Group] = defaultdict(dict)  # By grammar.
         for request in guided:
-            guide, is_new = request.params.guide, request.length == request.prompt_length
+            guide = request.params.guide
             if guide.ahead:
                 if not guide.ahead[0].done():
                     left_out.add(request)
-                    is_pending = True
-            elif guide.peak <= budget or is_new or not guide.grammar:
+            elif not guide.grammar or request.length == request.prompt_length:
+                continue  # It has no need of a matcher.
+            elif guide.peak <= budget or (not has_plain and guide.peak <= ALONE):
                 budget = max(0.0, budget - guide.peak)
-            elif len(guided) < len(chunks) or guide.peak > ALONE:
+                making.append(request)
+            else:
                 left_out.add(request)
-                if not request.in_flight:
-                    group[guide] = request.tokens[request.prompt_length :]
+                if not request.in_flight and guide.grammar not in self.jobs:
+                    groups[guide.grammar][guide] = request.tokens[request.prompt_length :]
+        for grammar in before.keys() & {each.params.guide.grammar for each in making}:
+            groups.pop(grammar, None)  # Between two jobs, the quick ones get a turn.
         self.steps += 1
-        if is_pending and self.spare < BUSY and self.steps % 2:
+        if self.jobs and self.spare < BUSY and self.steps % 2:
             time.sleep(5e-5)  # A loop that never waits would never let a helper have Python's lock.
-        self.send_ahead(group)
+        # A token takes three steps to come round. A host with no time to spare rests for longer.
+        rest = 3 if self.spare >= BUSY else 6
+        if groups and (self.steps >= self.last_sent + rest or not has_plain):
+            self.send_ahead(groups)
+        # A grammar's matchers share a lock, so the loop must touch none while a helper has one.
+        left_out.update(each for each in making if each.params.guide.grammar in self.jobs)
         return [x for x in chunks if x.request not in left_out] or chunks
 
-    def send_ahead(self, group: dict[Any, list[int]]) -> None:
+    def send_ahead(self, groups: dict[Any, Group]) -> None:
         """Any step with a mask in it has a fixed cost, so those left out come back together."""
-        for guide in [each for each in group if each.peak > ALONE]:
-            start_masks({guide: group.pop(guide)})
-        self.rest += not self.group or self.group.done()
-        # After three steps the last group's tokens have come. A host with no time to spare rests.
-        if group and self.rest >= (3 if self.spare >= BUSY else 6):
-            self.group, self.rest = start_masks(group), 0
+        self.last_sent = self.steps
+        batches: dict[Any, Group] = defaultdict(dict)
+        for grammar, group in groups.items():
+            batches[grammar if sum(guide.peak for guide in group) > ALONE else None] |= group
+        for batch in batches.values():
+            if job := start_masks(batch):
+                self.jobs |= {guide.grammar: job for guide in batch}
 
     def finish(self, request: Request) -> None:
         """A matcher that gives up allows only EOS. That must not pass for a valid answer."""

@@ -39,7 +39,7 @@ _KEPT = 32  # Compiled grammars, for each tokenizer.
 class Grammar(NamedTuple):
     """A mask has a bit for each token, and then one that says whether the text may end."""
 
-    start: llguidance.LLMatcher  # It is only ever copied.
+    start: llguidance.LLMatcher  # It is only ever copied. The copies share a lexer, and its lock.
     first_mask: bytes
     seconds: float  # What that mask took.
 

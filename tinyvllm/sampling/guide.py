@@ -19,7 +19,7 @@ class Guide:
         self.consumed: list[int] = []
         self.failures: dict[tuple[int, ...], str] = {}  # Answers that the matcher gave up on.
         # A mask for `consumed`, which other threads are making. The job says what each one took.
-        self.ahead: tuple[Future[float], memoryview] | None = None
+        self.ahead: tuple[Future[dict[Guide, float]], memoryview] | None = None
         self.peak = grammar.seconds if grammar else 0.0  # The most that a mask has lately taken.
         self.spare = 0.0  # Seconds of waiting or of masking, since the pacer last looked.
 
@@ -34,7 +34,7 @@ class Guide:
         return mask
 
     def grammar_mask(self, answer: list[int], size: int) -> Any:
-        seconds = self.ahead[0].result() if self.ahead else 0.0  # It was using the matcher.
+        seconds = self.ahead[0].result()[self] if self.ahead else 0.0  # It was using the matcher.
         ahead, self.ahead, began = self.ahead, None, time.perf_counter()
         if not answer:
             return self.grammar.first_mask

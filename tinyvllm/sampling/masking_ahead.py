@@ -8,6 +8,7 @@ import functools
 import math
 import os
 import time
+from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -26,8 +27,11 @@ def _workers() -> tuple[ThreadPoolExecutor, Any]:
 os.register_at_fork(after_in_child=_workers.cache_clear)  # A fork has none of those threads.
 
 
-def start_masks(answers: dict[Any, list[int]]) -> Future[float] | None:
-    """Set each guide's `ahead`, if the mask for its answer takes any work."""
+def start_masks(answers: dict[Any, list[int]]) -> Future[dict[Any, float]] | None:
+    """Set each guide's `ahead`, if the mask for its answer takes any work.
+
+    It uses their matchers, and so would wait for any earlier job that has one of these grammars.
+    """
     guides = [
         guide
         for guide, answer in answers.items()
@@ -38,10 +42,10 @@ def start_masks(answers: dict[Any, list[int]]) -> Future[float] | None:
     masks = np.empty((len(guides), len(guides[0].grammar.first_mask)), np.uint8)
     matchers, (helpers, library) = [(x.matcher, row) for row, x in enumerate(guides)], _workers()
 
-    def fill() -> float:
+    def fill() -> dict[Any, float]:
         began = time.perf_counter()
         library.unsafe_compute_mask_ptr(matchers, masks.ctypes.data, masks.shape[1], len(masks))
-        return (time.perf_counter() - began) / math.ceil(len(masks) / THREADS)
+        return _shares(guides, time.perf_counter() - began)
 
     # If Ctrl-C comes before a guide is told, that guide starts afresh, with another matcher.
     for guide in guides:
@@ -50,6 +54,16 @@ def start_masks(answers: dict[Any, list[int]]) -> Future[float] | None:
     for guide, mask in zip(guides, masks, strict=True):
         guide.ahead, guide.consumed = (job, mask.data), answers[guide]
     return job
+
+
+def _shares(guides: list[Any], seconds: float) -> dict[Any, float]:
+    """What each mask took. Only different grammars run side by side, so the whole gives bounds.
+
+    Between them a guide keeps its `peak`, lest a slow one pass for quick in quick company.
+    """
+    counts = Counter(guide.grammar for guide in guides)
+    least = seconds / max(*counts.values(), math.ceil(len(guides) / THREADS))
+    return {x: min(max(least, x.peak), seconds / counts[x.grammar]) for x in guides}
 
 
 def _follows(guide: Any, answer: list[int]) -> bool:

@@ -35,7 +35,10 @@ PROMOTIONS = [
     (PACING, "] or chunks", "]", "Without p"),
     (PACING, " and x.end - x.start == 1", "", "When they are prompts"),
     (PACING, "max(0.0, budget - guide.peak)", "budget", "two fit"),
-    (PACING, "if not request.in_flight:", "if True:", "Without p"),
+    (PACING, "not request.in_flight and ", "", "Without p"),
+    (PACING, " and guide.grammar not in self.jobs", "", "While a helper has the grammar"),
+    (PACING, "groups.pop(grammar, None)", "pass", "When the grammar comes free"),
+    (PACING, "making.append(request)", "pass", "As a helper takes the grammar"),
     (GUIDE, "ahead and answer == self.consumed", "ahead", "made ahead"),
     (PACING, '"error", reason', '"stop", reason', "finish_reason"),
 ]

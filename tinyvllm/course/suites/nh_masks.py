@@ -1,7 +1,6 @@
 """Appendix H: the guide, the masks on the device, and the pacer."""
 
 from concurrent.futures import Future
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -16,6 +15,7 @@ from tinyvllm.engine import pacing
 from tinyvllm.engine.chunk import Chunk
 from tinyvllm.engine.request import Request
 from tinyvllm.sampling import guide as guiding
+from tinyvllm.sampling.grammars import Grammar
 from tinyvllm.sampling.guide import Guide
 from tinyvllm.sampling.lark import trie_of
 from tinyvllm.sampling.masking_ahead import start_masks
@@ -43,8 +43,7 @@ def _guide(vocab: int, narrow: Any = None, **limits: Any) -> Guide:
     start = llguidance.LLMatcher(
         trie, lark, log_level=0, limits=llguidance.LLParserLimits(**limits)
     )
-    grammar = SimpleNamespace(start=start, first_mask=start.compute_bitmask(), seconds=0.5)
-    return Guide(vocab, grammar, narrow)
+    return Guide(vocab, Grammar(start, start.compute_bitmask(), 0.5), narrow)
 
 
 def _allowed(answer: list[int], vocab: int, eos: tuple[int, ...] = EOS) -> list[int]:
@@ -151,10 +150,11 @@ def _request(name: str, guide: Any = None, in_flight: int = 1) -> Request:
 def _check_pacer() -> None:
     sent: list[str] = []
 
-    def costing(name: str, peak: float, in_flight: int = 1) -> Request:
-        return _request(name, mock.Mock(peak=peak, spare=0, ahead=None, label=name), in_flight)
+    def costing(name: str, peak: float, in_flight: int = 1, grammar: str = "") -> Request:
+        guide = mock.Mock(peak=peak, spare=0, ahead=None, label=name, grammar=grammar or name)
+        return _request(name, guide, in_flight)
 
-    def start(answers: dict[Any, list[int]]) -> Future[float]:
+    def start(answers: dict[Any, list[int]]) -> Future[Any]:
         same([*answers.values()], [[A]] * len(answers), "each answer that was sent ahead")
         sent.append("".join(guide.label for guide in answers))
         for guide in answers:
@@ -167,7 +167,7 @@ def _check_pacer() -> None:
         chunks = pacer.choose([Chunk(each, 2 - tokens, 2) for each in requests])
         return "".join(chunk.request.request_id for chunk in chunks)
 
-    clock, job = mock.Mock(), Future[float]()
+    clock, job = mock.Mock(), Future[Any]()
     with mock.patch.multiple(pacing, time=clock, start_masks=start):
         pacer, plain, slow = pacing.Pacer(), _request("p"), costing("s", 1.5 * pacing.ALONE)
         quick = [costing(name, 0.4e-3 * pacing.SHARE) for name in "abc"]
@@ -185,18 +185,34 @@ def _check_pacer() -> None:
         with case("a plain request p; s, which is very slow; and x, y and z, which do not fit"):
             slow.in_flight, (x, y, z) = 0, (costing(name, 2e-3, 0) for name in "xyz")
             same(chosen(slow, x, y, plain), "p", "the step")
-            same([chosen(slow, x, y, z, plain) for _ in "1234"], ["p"] * 4, "meanwhile, each step")
-            job.set_result(0.0)
-            same(chosen(slow, x, y, z, plain), "sxyp", "once the masks are made, the step")
+            same([chosen(slow, x, y, z, plain) for _ in "12"], ["p"] * 2, "meanwhile, each step")
             same(sent, ["s", "xy"], "so far, what was sent ahead")
-            for _ in range(2):
-                chosen(z, plain)
-            same(sent, ["s", "xy", "z"], "two steps later, what was sent ahead")
+            job.set_result({})
+            same(chosen(slow, x, y, z, plain), "sxyp", "once the masks are made, the step")
+            same(sent, ["s", "xy", "z"], "three steps after the first, what was sent ahead")
+        with case("one grammar for the slow j, k and m and the quick q; others for x and a"):
+            job, sent[:] = Future(), []
+            j, k, m = (costing(name, 0.6 * pacing.ALONE, 0, "one") for name in "jkm")
+            q, a, x = costing("q", 1e-5, 0, "one"), quick[0], costing("x", 2e-3, 0)
+            same([chosen(q, plain) for _ in "123"], ["qp"] * 3, "with no job, each step")
+            same(chosen(q, j, k, x, a, plain), "ap", "as a helper takes the grammar, the step")
+            same({chosen(q, j, k, m, a, plain) for _ in range(9)}, {"ap"}, "meanwhile, each step")
+            chosen(m, plain)
+            same(sent, ["jk", "x"], "while a helper has the grammar, what was sent ahead")
+            job.set_result({})
+            job = Future()
+            same(chosen(q, j, k, m, plain), "qjkp", "when the grammar comes free, the step")
+            same(chosen(q, m, plain), "p", "as a helper takes it again, the step")
+            q.tokens.pop()
+            same(chosen(q, m, plain), "qp", "if q needs only its first mask, the step")
+        with case("no plain request; a; and then u and v, which are very slow, one step apart"):
+            for name in "uv":
+                chosen(a, costing(name, 2 * pacing.ALONE, 0))
+            same(sent[-2:], ["u", "v"], "with nobody to rest for, what was sent ahead")
         with case("a mask that is still being made, and a host that comes to wait for nothing"):
             same(clock.sleep.call_count, 0, "while the host had time to spare, the count of sleeps")
-            z.params.guide.ahead = Future(), None
             for _ in range(30):
-                chosen(z, plain, waited=0)
+                chosen(m, plain, waited=0)
             require(clock.sleep.called, "The loop never let a helper have the interpreter lock.")
 
     with case("a grammar that is so ambiguous that the matcher gives up"):
