@@ -1,9 +1,14 @@
 """Whatever starts a worker for each rank, calls them, and stops them."""
 
 import pickle
+import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
+
+NEWS_SECONDS = 10  # For a death to be reported, once a neighbour has lost its link. Ray is slow.
+
+Answer = tuple[int, Any, Exception | None]  # A rank, its result and its error.
 
 
 class WorkerError(RuntimeError):
@@ -19,6 +24,26 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Kill the workers. Any thread may do so, at any time, and more than once."""
+
+
+def gather(
+    size: int, wait: Callable[[float], Answer | None], method: str, timeout: float
+) -> list[Any]:
+    """Every rank's result. `wait(seconds)` gives the next answer, or None if none comes so soon."""
+    results: dict[int, Any] = {}
+    bystander, deadline = None, time.monotonic() + timeout
+    while len(results) < size and (found := wait(max(0, deadline - time.monotonic()))):
+        rank, result, error = found
+        if isinstance(error, ConnectionError):  # Its neighbour's death is the news.
+            bystander, deadline = error, min(deadline, time.monotonic() + NEWS_SECONDS)
+        elif error:
+            raise error
+        results[rank] = result
+    if bystander:
+        raise bystander
+    if silent := [rank for rank in range(size) if rank not in results]:
+        raise hung(silent, method, timeout)
+    return [results[rank] for rank in range(size)]
 
 
 def hung(ranks: Iterable[int], method: str, timeout: float) -> WorkerError:

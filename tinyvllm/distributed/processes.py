@@ -16,7 +16,7 @@ from typing import Any
 from tinyvllm.device import DeviceError
 from tinyvllm.device.cuda.choosing import find_gpus
 from tinyvllm.device.select import wanted
-from tinyvllm.distributed.executor import WorkerError, answer, hung
+from tinyvllm.distributed.executor import Answer, WorkerError, answer, gather, hung
 
 
 class ProcessExecutor:
@@ -51,9 +51,14 @@ class ProcessExecutor:
             self.processes.append(process)
 
     def call(self, method: str, *arguments: Any, timeout: float) -> list[Any]:
-        message, deadline = pickle.dumps((method, arguments)), time.monotonic() + timeout
-        results: dict[int, Any] = {}
-        bystander: ConnectionError | None = None
+        message = pickle.dumps((method, arguments))
+
+        def wait(seconds: float) -> Answer | None:
+            if not (ready := waiting.select(seconds)):
+                return None
+            rank = waiting.unregister(ready[0][0].fileobj).data
+            return rank, *self.receive(rank, method, timeout)
+
         with selectors.PollSelector() as waiting:
             for rank, link in enumerate(self.sockets):
                 waiting.register(link, selectors.EVENT_READ, rank)
@@ -64,20 +69,7 @@ class ProcessExecutor:
                     raise hung([rank], method, timeout) from None
                 except ConnectionError:
                     raise self.death_of(rank) from None
-            while waiting.get_map() and (ready := waiting.select(deadline - time.monotonic())):
-                for key, _ in ready:
-                    waiting.unregister(key.fileobj)
-                    result, error = self.receive(key.data, method, timeout)
-                    if isinstance(error, ConnectionError):  # Its neighbour's death is the news.
-                        bystander, deadline = error, min(deadline, time.monotonic() + 1)
-                    elif error:
-                        raise error
-                    results[key.data] = result
-            if bystander:
-                raise bystander
-            if silent := [key.data for key in waiting.get_map().values()]:
-                raise hung(silent, method, timeout)
-        return [results[rank] for rank in sorted(results)]
+            return gather(len(self.sockets), wait, method, timeout)
 
     def receive(self, rank: int, method: str, timeout: float) -> Any:
         try:

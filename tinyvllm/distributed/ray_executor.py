@@ -4,10 +4,9 @@ import contextlib
 import os
 import pickle
 import threading
-import time
 from typing import Any
 
-from tinyvllm.distributed.executor import WorkerError, answer, hung
+from tinyvllm.distributed.executor import Answer, WorkerError, answer, gather
 from tinyvllm.ray_session import gpus_for_each, ray_session, use_the_reserved_device
 
 START_SECONDS = 120  # For Ray to find room for the workers, and again for them to start.
@@ -59,31 +58,21 @@ class RayExecutor:
     def call(self, method: str, *arguments: Any, timeout: float) -> list[Any]:
         import ray
 
-        message, deadline = pickle.dumps((method, arguments)), time.monotonic() + timeout
-        results: dict[int, Any] = {}
-        bystander: ConnectionError | None = None
+        def wait(seconds: float) -> Answer | None:
+            if not (ready := ray.wait([*waiting], timeout=seconds)[0]):
+                return None
+            rank = waiting.pop(ready[0])
+            try:
+                return rank, *pickle.loads(ray.get(ready[0]))
+            except ray.exceptions.RayError as death:
+                raise WorkerError(f"Rank {rank}'s process has ended. Ray says: {death}") from None
+
+        message = pickle.dumps((method, arguments))
         with self.calling:
             if not self.actors:
                 raise WorkerError("The workers have been stopped")
             waiting = {x.call.remote(message): rank for rank, x in enumerate(self.actors)}
-            while waiting:
-                ready, _ = ray.wait([*waiting], timeout=max(0, deadline - time.monotonic()))
-                if not ready:
-                    raise bystander or hung(waiting.values(), method, timeout)
-                rank = waiting.pop(ready[0])
-                try:
-                    results[rank], error = pickle.loads(ray.get(ready[0]))
-                except ray.exceptions.RayError as death:
-                    raise WorkerError(
-                        f"Rank {rank}'s process has ended. Ray says: {death}"
-                    ) from None
-                if isinstance(error, ConnectionError):  # Its neighbour's death is the news.
-                    bystander, deadline = error, min(deadline, time.monotonic() + 10)
-                elif error:
-                    raise error
-        if bystander:
-            raise bystander
-        return [results[rank] for rank in sorted(results)]
+            return gather(len(waiting), wait, method, timeout)
 
     def close(self) -> None:
         import ray
