@@ -5,7 +5,6 @@ import ipaddress
 import os
 import secrets
 import tempfile
-import time
 from unittest import mock
 
 import psutil
@@ -20,14 +19,6 @@ def a_ray_of_our_own():
         ours = {"RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         with mock.patch.dict(os.environ, plain | ours | {"TINYVLLM_DEVICE": "cpu"}, clear=True):
             yield
-
-
-def wait_until(is_so, what, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := is_so()):
-        assert time.monotonic() < deadline, f"Waited in vain for {what}"
-        time.sleep(0.25)
-    return found
 
 
 def family_of(pid):

@@ -13,7 +13,8 @@ import openai
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.on_ray.conftest import family_of, living, wait_until
+from tests.on_ray.conftest import family_of, living
+from tests.server.stressing import until
 
 
 class Replicated:
@@ -25,7 +26,7 @@ class Replicated:
             assert self.process.poll() is None, self.log.read_text()
             return re.search(r"tinyvllm: serving m at http://(.*)/v1", self.log.read_text())
 
-        self.host = wait_until(address, "the server", 300)[1]
+        self.host = until(address, "the server", 300)[1]
         url = f"http://{self.host}/v1"
         self.client = openai.OpenAI(base_url=url, api_key="key", max_retries=0, timeout=120)
 
@@ -48,8 +49,8 @@ class Replicated:
         return {each.labels["replica"]: each.value for each in samples}
 
     def wait_for_running(self, *counts):
-        wait_until(
-            lambda: sorted(self.metric("num_requests_running").values()) == [*counts], counts
+        until(
+            lambda: sorted(self.metric("num_requests_running").values()) == [*counts], counts, 120
         )
 
     def family(self):

@@ -10,7 +10,8 @@ import pytest
 
 from tests.distributed.conftest import split_folder  # noqa: F401
 from tests.driving import answers, assert_same_answer, greedy
-from tests.on_ray.conftest import assert_stays_on_this_machine, family_of, living, wait_until
+from tests.on_ray.conftest import assert_stays_on_this_machine, family_of, living
+from tests.server.stressing import until
 from tinyvllm import LLM, SamplingParams
 from tinyvllm.distributed.executor import WorkerError
 from tinyvllm.distributed.ray_executor import RayExecutor
@@ -60,7 +61,7 @@ def test_two_engines_share_one_ray_which_ends_with_the_last(folder):
     ranks[1].kill()
     with pytest.raises(WorkerError, match=r"Rank \d's process has ended"):
         answers(llm, prompts, greedy(12))
-    wait_until(lambda: not living(ranks), "the other rank to be stopped")
+    until(lambda: not living(ranks), "the other rank to be stopped", 120)
     assert other.call("address", timeout=60) == [None]
 
     family = set(family_of(None)) - before
@@ -83,7 +84,7 @@ def test_nothing_outlives_a_script_that_is_killed(folder, tmp_path):
             family = family_of(process.pid)
             assert len(living(family, "ray::Rank")) == 2
             process.kill()
-            wait_until(lambda: not living(family), "Ray's processes to end", 30)
+            until(lambda: not living(family), "Ray's processes to end", 30)
         finally:
             process.kill()
             for each in living(family):

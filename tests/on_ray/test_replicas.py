@@ -12,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from tests.on_ray.conftest import assert_stays_on_this_machine, living, wait_until
+from tests.on_ray.conftest import assert_stays_on_this_machine, living
 from tests.on_ray.serving import replicated
 from tests.server.conftest import write_talking_model
+from tests.server.stressing import until
 from tinyvllm import LLM, SamplingParams
 
 pytestmark = pytest.mark.slow
@@ -151,11 +152,11 @@ def test_a_killed_replica_fails_only_its_own_requests_and_comes_back(server):
         readers = [pool.submit(read, index) for index in range(4)]
         try:
             living(family, REPLICA)[0].kill()
-            wait_until(lambda: sum(each.done() for each in readers) >= 2, "two errors")
+            until(lambda: sum(each.done() for each in readers) >= 2, "two errors", 120)
             for prompt in prompts:  # Also those that the dead replica held.
                 assert cached(server, prompt) in (0, 192)
             spared = {i: counts[i] for i, each in enumerate(readers) if not each.done()}
-            wait_until(lambda: all(counts[i] > spared[i] for i in spared), "the others to go on")
+            until(lambda: all(counts[i] > spared[i] for i in spared), "the others to go on", 120)
         finally:
             is_over.append(True)
     errors = [each.exception() for each in readers if each.exception()]
@@ -163,7 +164,7 @@ def test_a_killed_replica_fails_only_its_own_requests_and_comes_back(server):
     assert all(type(each) is openai.APIError for each in errors)  # An event, and no cut connection.
     assert server.ask(None, "/health")[0] == 200
 
-    wait_until(lambda: len(living(server.family(), "server.engine_process")) == 2, "a new engine")
+    until(lambda: len(living(server.family(), "server.engine_process")) == 2, "a new engine", 120)
     server.wait_for_running(0, 0)
     assert len(names & set(server.metric("num_requests_running"))) == 1
     assert len(living(engines)) == 1
@@ -177,7 +178,7 @@ def test_a_replica_ends_with_its_engine(server):
     engine = living(server.family(), "server.engine_process")[0]
     replica = engine.parent()
     engine.kill()
-    wait_until(lambda: not living([replica]), "the replica to exit")
+    until(lambda: not living([replica]), "the replica to exit", 120)
     assert [cached(server, text(f"last {each}")) for each in range(2)] == [0, 0]
 
 

@@ -19,11 +19,13 @@ ENDLESS = {"prompt": "a", "max_tokens": 90_000, "ignore_eos": True}
 SHORT = {"prompt": "b", "max_tokens": 3}
 
 
-def until(condition):
-    deadline = time.monotonic() + 30
+def until(condition, what="it", seconds=30):
+    """The longer it has waited, the less often it asks."""
+    start = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, "It never happened"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"Waited in vain for {what}"
+        time.sleep(min(0.25, 0.01 + waited / 10))
     return found
 
 
