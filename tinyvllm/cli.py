@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from tinyvllm import __version__
 from tinyvllm.arg_utils import MODEL_HELP, FlexibleArgumentParser, add_engine_flags
+from tinyvllm.config import DRAIN_SECONDS, MAX_BODY_BYTES, MAX_QUEUE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -169,9 +170,9 @@ def _add_server_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--api-key", help="require this bearer token (default: $TINYVLLM_API_KEY)")
     parser.add_argument("--served-model-name", help="default: MODEL, as given")
     limits = {
-        "--max-body-bytes": (4 << 20, "a larger request gets 413"),
-        "--max-queue": (1024, "answers that may wait beyond --max-num-seqs; more get 429"),
-        "--drain-seconds": (60, "how long requests under way may take after SIGTERM"),
+        "--max-body-bytes": (MAX_BODY_BYTES, "a larger request gets 413"),
+        "--max-queue": (MAX_QUEUE, "answers that may wait beyond --max-num-seqs; more get 429"),
+        "--drain-seconds": (DRAIN_SECONDS, "how long requests under way may take after SIGTERM"),
     }
     for flag, (default, meaning) in limits.items():
         parser.add_argument(flag, type=int, default=default, help=f"{meaning} (default: {default})")

@@ -11,6 +11,7 @@ from tinyvllm.validation import check_flag, check_integer, check_number, unwrap_
 FP8_AT_LOAD = ("fp8", "fp8_per_channel", "fp8_per_tensor", "fp8_per_block")
 JSON_SETTINGS = ("disable_any_whitespace", "disable_additional_properties")
 WORKERS = "tensor_parallel_size above 1, or distributed_executor_backend='ray'"
+MAX_BODY_BYTES, MAX_QUEUE, DRAIN_SECONDS = 4 << 20, 1024, 60  # A server's defaults.
 StructuredOutputsConfig = dict  # vLLM's class, of which only the keywords matter.
 _METHODS = ["awq", "auto_awq", "awq_marlin", "gptq", "auto_gptq", "gptq_marlin"]
 _METHODS += ["compressed-tensors", "fbgemm_fp8"]

@@ -6,7 +6,7 @@ from typing import Any
 from ray import serve
 from ray.serve.config import RequestRouterConfig
 
-from tinyvllm.config import read_options
+from tinyvllm.config import DRAIN_SECONDS, MAX_BODY_BYTES, MAX_QUEUE, read_options
 from tinyvllm.replicas.gateway import Gateway
 from tinyvllm.replicas.replica import Replica
 from tinyvllm.replicas.router import POLICIES, PolicyRouter
@@ -23,9 +23,9 @@ def application(
     routing: str = "prefix",
     name: str | None = None,
     api_key: str | None = None,
-    max_body_bytes: int = 4 << 20,
-    max_queue: int = 1024,
-    drain_seconds: int = 60,
+    max_body_bytes: int = MAX_BODY_BYTES,
+    max_queue: int = MAX_QUEUE,
+    drain_seconds: int = DRAIN_SECONDS,
     allowed_origins: Sequence[str] = (),
     tool_call_parser: str | None = None,
     **options: Any,
