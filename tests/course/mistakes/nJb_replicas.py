@@ -19,6 +19,14 @@ EXERCISES = [
     (BEST, "free[score('')[0] % len(free)]", "different orders"),
     ("load < limit", "load <= limit", "passed over"),
     ("min(loads, key=loads.get)", "max(loads, key=score)", "set of replicas"),
+    ("min(loads, key=loads.get)", "min(loads)", "set of replicas"),
+    ("                break", "                return", "gave None"),
+    ("lengths |= ", "lengths = ", "shorter matches"),
+    (
+        "node = node.children.setdefault(token, Trie())",
+        "node.children[token] = Trie(); node = node.children[token]",
+        "replaced a child",
+    ),
 ]
 
 PROMOTIONS = [

@@ -15,6 +15,16 @@ EXERCISES = [
     (" / np.sqrt(queries.shape[1])", "", "not been scaled"),
     ("np.sqrt(queries.shape[1])", "np.sqrt(to_keys.shape[2])", "comes from head_dim"),
     ("attend(rows))", "np.vstack([attend(row[None]) for row in rows]))", "call it once"),
+    ("logits[token * experts + expert]", "logits[expert]", "the first one's logits"),
+    ("chosen[token * top_k + better]", "chosen[better]", "a row of its own"),
+    ("weights /= weights.sum(axis=1, keepdims=True)", "pass", "still divides"),
+    (
+        "weights /= weights.sum(axis=1, keepdims=True)",
+        "weights /= weights.sum()",
+        "a total of its own",
+    ),
+    ("weights[own, e, None] * expert", "expert", "not been applied"),
+    ("out[own] += w", "out[own] = w", "overwrites"),
 ]
 
 PROMOTIONS = [

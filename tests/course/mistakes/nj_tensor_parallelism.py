@@ -27,6 +27,12 @@ EXERCISES = [
     ("sums * np.exp(tops - tops.max(axis=0))", "sums", "Rescale"),
     ("tops - tops.max(axis=0)", "tops + np.nan", "not finite"),
     ("top = shard.max(axis=1)", "top = shard.max(axis=1); all_gather(shard)", "at most 4"),
+    ("gate[own], up[own]", "up[own], gate[own]", "before its ups"),
+    ("x + all_reduce(update)", "all_reduce(update)", "Add x"),
+    ("x + all_reduce(update)", "x + all_reduce(update) / size", "Do not take their mean"),
+    ("ids, -np.log(", "ids, np.log(", "sign is wrong"),
+    ("ids, -np.log(", "ids, 1 / (", "the probability"),
+    ("ids, -np.log(", "ids, tops.max(axis=0) + 0 * (", "the logit"),
 ]
 
 PROMOTIONS = [

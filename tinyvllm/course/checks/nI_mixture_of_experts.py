@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -33,7 +33,10 @@ def check_route_biased(route_biased: Kernel) -> None:
     def run(logits: HostArray, bias: HostArray, top_k: int) -> list[HostArray]:
         outputs = [poisoned((len(logits), top_k), each) for each in (np.int32, np.float32)]
         inputs = to_device(logits, np.float32), to_device(bias, np.float32)
-        with if_places_collide("Think of equal scores, of NaN, and of threads with no expert."):
+        with if_places_collide(
+            "Each token has a row of its own, where only the chosen write. No two threads may "
+            "get the same count: think of equal scores, of NaN, and of threads with no expert."
+        ):
             route_biased[len(logits), 64](*outputs, *inputs, len(bias), top_k)
         return [to_host(each) for each in outputs]
 
@@ -50,6 +53,7 @@ def check_route_biased(route_biased: Kernel) -> None:
                 "The scores all tie. A bias can be negative, so give `fmaxf` -FLT_MAX.": np.tile(
                     np.arange(top_k), (3, 1)
                 ),
+                "Every token has been given the first one's logits.": np.tile(wanted[0], (3, 1)),
                 "The sigmoid has `expf(-logit)`.": routed(1 - affinity + bias, top_k, True)[0],
             }
             compare(chosen, wanted, "`chosen`", relative=0, mistakes=mistakes)
@@ -76,6 +80,23 @@ def _expert(gate_up: HostArray, down: HostArray, rows: HostArray) -> HostArray:
     return np.asarray(gated(rows @ gate_up.T) @ down.T)
 
 
+def _slips_in_mending(
+    x: HostArray, router: HostArray, experts: Sequence[Callable[[HostArray], HostArray]], top_k: int
+) -> dict[str, HostArray]:
+    logits = x @ router.T
+    is_chosen = logits >= np.sort(logits)[:, [-top_k]]
+    raw = is_chosen * (every := np.exp(logits - logits.max(axis=1, keepdims=True)))
+    is_last = is_chosen & (is_chosen.cumsum(axis=1) == top_k)
+    weights = {
+        "A softmax still divides by a total: that of all the token's experts.": raw,
+        "Each token has a total of its own, so sum along axis 1.": raw / every.sum(),
+        "The routing weights have not been applied.": is_chosen,
+        "An expert overwrites those before it, and should add to them.": is_last * _shares(every),
+    }
+    results = np.array([expert(x) for expert in experts])
+    return {advice: np.einsum("te,eth->th", each, results) for advice, each in weights.items()}
+
+
 def check_sparse_layer(sparse_layer: Callable[..., HostArray]) -> None:
     random = np.random.default_rng(0)
     for tokens, count, top_k in [(7, 5, 2), (2, 9, 1), (3, 4, 4)]:
@@ -96,7 +117,7 @@ def check_sparse_layer(sparse_layer: Callable[..., HostArray]) -> None:
             ],
             "An expert is not linear, so the weight belongs on its result.": results[0, 1],
             "Both faults are still there: the weights' total, and their place.": results[1, 1],
-        }
+        } | _slips_in_mending(x, router, experts, top_k)
         with case(f"{tokens} tokens, and the top {top_k} of {count} experts"):
             found = sparse_layer(x.copy(), router.copy(), experts, top_k)
             compare(found, results[0, 0], relative=1e-6, mistakes=mistakes)

@@ -1,6 +1,8 @@
 """Appendix Ib: grouping by expert."""
 
-from collections.abc import Callable
+import contextlib
+import re
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,9 +10,21 @@ from tinyvllm.course.checks.nI_mixture_of_experts import if_places_collide
 from tinyvllm.course.exercises import Exercise
 from tinyvllm.course.grading.comparing import case, compare, require, same
 from tinyvllm.course.references.experts import products
-from tinyvllm.device import HostArray, Kernel, to_device, to_host
+from tinyvllm.device import HostArray, Kernel, KernelError, to_device, to_host
 
 STALE = 9999
+
+
+@contextlib.contextmanager
+def _if_counters_race() -> Iterator[None]:
+    try:
+        yield
+    except KernelError as error:
+        lines = set(re.findall(r", line \d+: (.*)", str(error)))
+        is_update = len(lines) == 1 and re.search(r"\](\+\+| \+=)", lines.pop())
+        if "a race in shared memory" in str(error) and is_update:
+            error.add_note("No barrier will help: threads that share a counter need `atomicAdd`.")
+        raise
 
 
 def check_pad_groups(pad_groups: Kernel) -> None:
@@ -21,9 +35,8 @@ def check_pad_groups(pad_groups: Kernel) -> None:
         owners = [expert for expert, run in enumerate(runs) for _ in run[::4]]
         with case(f"{len(chosen)} assignments, whose experts begin {chosen[:8].tolist()}"):
             arrays = [to_device(np.full(size, STALE), np.int32) for size in (4 * most, most)]
-            with if_places_collide(
-                "A run takes its count / 4 tiles, rounded up, of 4 places each."
-            ):
+            advice = "A run takes its count / 4 tiles, rounded up, of 4 places each."
+            with if_places_collide(advice), _if_counters_race():
                 pad_groups[1, 32](*arrays, to_device(chosen, np.int32), len(chosen), most)
             padded, found = (to_host(each).tolist() for each in arrays)
             require(
@@ -34,6 +47,10 @@ def check_pad_groups(pad_groups: Kernel) -> None:
             require(
                 [x for x in padded if x >= 0] != sorted(chosen),
                 "`padded` holds experts. It should hold the assignments' numbers.",
+            )
+            require(
+                len(chosen) <= 32 or max(padded) != 31,
+                "Only 32 assignments have a place. There can be more of them than threads.",
             )
             for expert, run in enumerate(runs):
                 own, padded = padded[: len(run)], padded[len(run) :]
@@ -59,14 +76,18 @@ def check_tile_products(tile_products: Callable[..., HostArray]) -> None:
             for done in range(0, count, 4)
         ][::-1]
         wanted = products(x, matrices, chosen)
-        overrun = wanted.copy()
-        for expert, first, _ in tiles:
+        overrun, cut_short = wanted.copy(), np.zeros_like(wanted)
+        for expert, first, count in tiles:
+            cut_short[order[first:count]] = wanted[order[first:count]]
             own = order[first : first + 4]
             overrun[own] = x[own // top_k] @ matrices[expert].T
         unscattered = wanted[order]
         misread = products(np.tile(x, (top_k, 1)), matrices, chosen)
+        by_choice = products(np.tile(x[:top_k], (tokens, 1)), matrices, chosen)
         mistakes = {
             "A tile that is not full has gone on into the next expert's assignments.": overrun,
+            "A slice takes an end, and a tile has a count. It ends at first + count.": cut_short,
+            "The remainder is the choice. The token is the quotient.": by_choice,
             "A token's assignments are neighbours, numbered token * top_k + choice.": misread,
             "The rows are in sorted order. Each belongs in its assignment's row.": unscattered,
         }
@@ -82,7 +103,8 @@ def check_place(place: Callable[[HostArray, int], HostArray]) -> None:
             homes = np.asarray(place(loads.copy(), cards))
             require(
                 homes.shape == loads.shape and np.isin(homes, range(cards)).all(),
-                f"Return a card, from 0 to {cards - 1}, for each of the {experts} experts.",
+                f"Return a list or an array of {experts} numbers: each expert's card, from 0 to "
+                f"{cards - 1}.",
             )
             held = np.bincount(homes := homes.astype(int), minlength=cards)
             require(

@@ -76,7 +76,7 @@ def check_cut_mlp(cut_mlp: Callable[..., Any]) -> None:
                 require(
                     shapes == [(2 * own, 5), (5, own), (5,)],
                     f"Rank {rank}'s shapes are {shapes}. An MLP of some width w has (2 * w, 5), "
-                    "(5, w) and (5,).",
+                    "(5, w) and (5,): every rank has all of the outputs.",
                 )
                 require(
                     own <= math.ceil(width / size),
@@ -88,6 +88,9 @@ def check_cut_mlp(cut_mlp: Callable[..., Any]) -> None:
             mistakes = {
                 "The all-reduce adds the bias once for each rank.": wanted + (size - 1) * bias,
                 "No rank adds the bias.": wanted - bias,
+                "A rank's gates must come before its ups.": _mlp(
+                    x, np.roll(gate_up, width, axis=0), down, bias
+                ),
             }
             if width % size == 0:
                 runs = zip(np.split(gate_up, size), np.split(down, size, axis=1), strict=True)
@@ -137,7 +140,10 @@ def _check_block(attention_block: Callable[..., HostArray], heads: int, size: in
             not np.isnan(np.asarray(found, float)).any(),
             f"Rank {rank} gives NaN, so it has used weights of another rank's heads.",
         )
-        alone = "The rank has only its own heads' term of the update: a partial sum."
+        alone = (
+            "The rank has only its own heads' term of the update: a partial sum. (This "
+            "`all_reduce` returns the sum, and leaves its argument as it was.)"
+        )
         mistakes = {
             alone: x + np.split(right, size)[rank].sum(0),
             f"{alone} ": x + np.split(apart, size)[rank].sum(0),
@@ -146,6 +152,9 @@ def _check_block(attention_block: Callable[..., HostArray], heads: int, size: in
             "The all-reduce gives the sum of the ranks' means, and you need their mean.": summed,
             "Every rank has the whole of x, so the all-reduce counts it once for each. Add it "
             "afterwards.": size * x + right.sum(0),
+            "That is the update alone. Add x.": right.sum(0),
+            "The ranks' terms make the update when they are added. Do not take their mean.": x
+            + right.sum(0) / size,
         }
         compare(found, x + right.sum(0), f"rank {rank}", relative=1e-6, mistakes=mistakes)
     require(
@@ -192,8 +201,13 @@ def _check_best(best_token: Callable[..., Any], logits: HostArray, size: int) ->
             "A logprob is not finite. Subtract each token's own maximum before exp.",
         )
         unscaled = "Each rank's sum is relative to its own maximum. Rescale them to a common one."
-        mistakes = {unscaled: -np.log(np.exp(-within).sum(axis=0))}
         wanted = logprob(logits)
+        mistakes = {
+            unscaled: -np.log(np.exp(-within).sum(axis=0)),
+            "The sign is wrong. The best id's probability is 1 over the sum.": -wanted,
+            "That is the probability. Take its logarithm.": np.exp(wanted),
+            "That is the logit. A logprob also needs the softmax's total.": logits.max(axis=1),
+        }
         compare(result[1], wanted, f"rank {rank}'s logprobs", relative=1e-6, mistakes=mistakes)
 
 

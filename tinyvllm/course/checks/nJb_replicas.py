@@ -18,26 +18,39 @@ def _shared(one: list[int], other: list[int]) -> int:
     return next((i for i, (x, y) in enumerate(pairs) if x != y), len(pairs))
 
 
+def _matches(trie: Any, tokens: list[Any]) -> dict[str, int]:
+    found = trie.matches(list(tokens))
+    require(found is not None, "`matches` gave None. Return the dict, even if a child is missing.")
+    return dict(found)
+
+
+def _check_example(trie: Any) -> None:
+    """Each usual mistake gives a result of its own here."""
+    sent = [([1, 2, 3], "a"), ([1, 2, 0, 0], "b"), ([1], "c")]
+    mistakes = {
+        "Each is one short. A match of one token has the length 1.": {"a": 2, "b": 1, "c": 0},
+        "A replica holds every prefix of a prompt, and not only the whole of it.": {"a": 3, "c": 1},
+        "Keep the shorter matches too, when a deeper node has fewer replicas.": {"a": 3},
+        "`add` has replaced a child that was there. Make only those that are missing.": {"c": 1},
+    }
+    with case(f"the tokens [1, 2, 3, 9], after these were added: {sent}"):
+        for tokens, replica in sent:
+            trie.add(list(tokens), replica)
+        same(_matches(trie, [1, 2, 3, 9]), {"a": 3, "b": 2, "c": 1}, "the result", mistakes)
+
+
 def check_trie(kind: Callable[[], Any]) -> None:
+    _check_example(kind())
     draw, trie, sent = random.Random(0), kind(), list[tuple[list[int], str]]()
     for _ in range(60):
         tokens = draw.choices(range(3), k=draw.randrange(6))
         wanted: dict[str, int] = {}
-        whole: dict[str, int] = {}
         for earlier, replica in sent:
             if length := _shared(earlier, tokens):
                 wanted[replica] = max(length, wanted.get(replica, 0))
-                if length == len(earlier):
-                    whole[replica] = max(length, whole.get(replica, 0))
-        mistakes = {
-            "Each is one short. A match of one token has the length 1.": {
-                name: length - 1 for name, length in wanted.items()
-            },
-            "A replica holds every prefix of a prompt, and not only the whole of it.": whole,
-        }
         with case(f"the tokens {tokens}, after these were added: {sent}"):
             for _ in range(2):  # Looking must change nothing.
-                same(dict(trie.matches(list(tokens))), wanted, "the result", mistakes)
+                same(_matches(trie, tokens), wanted, "the result")
             sent.append((tokens, draw.choice("abc")))
             trie.add(list(tokens), sent[-1][1])
 
@@ -65,7 +78,8 @@ def check_relay(relay: Callable[[dict[str, int], str, Iterator[str]], Any]) -> N
     for ending in ("ends", "is closed by its client", "fails"):
         for is_dropped in (False, True):
             loads = {"a": 2, "b": 5}
-            story = f"a stream from a that {ending}" + ", after a has been dropped" * is_dropped
+            story = f"a stream from replica 'a' that {ending}"
+            story += ", after that replica has been dropped" * is_dropped
             with case(story):
                 events = failing() if ending == "fails" else iter("xy")
                 stream = relay(loads, "a", events)
@@ -133,9 +147,10 @@ def check_owner(owner: Callable[[str, dict[str, int], int], str]) -> None:
                 require(
                     len(heirs) == 3, f"Its keys should be spread out, and went to {dict(heirs)}."
                 )
-    with case("every replica at or over the limit"):
-        full = dict(zip(idle, (12, 14, 11, 13), strict=True))
-        same(set(owners(full)), {"east"}, "the set of replicas that are chosen")
+    for least in idle:
+        full = dict(zip(idle, (12, 14, 15, 13), strict=True)) | {least: 11}
+        with case(f"every replica at or over the limit of 10, with the loads {full}"):
+            same(set(owners(full)), {least}, "the set of replicas that are chosen")
 
 
 EXERCISES = {

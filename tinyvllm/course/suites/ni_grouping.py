@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 
+from tinyvllm.course.checks.nI_mixture_of_experts import if_places_collide
 from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf16, require, same
 from tinyvllm.course.references import experts
 from tinyvllm.course.suites import on_each_device
@@ -33,7 +34,8 @@ def _grouped(chosen: Array, count: int) -> tuple[Array, Array]:
 
     most = tiling(chosen.size, count)[1]
     order, tiles = poisoned(chosen.size, np.int32), poisoned((most, 3), np.int32)
-    watch(group_by_expert, order, tiles, chosen, count)
+    with if_places_collide("An expert's places, and its tiles, follow those of all lower experts."):
+        watch(group_by_expert, order, tiles, chosen, count)
     return order, tiles
 
 
@@ -89,6 +91,7 @@ def check_moe() -> None:
         checkpoint.config = replace(checkpoint.config, tied_head=not renormalize)
         with (
             mock.patch.object(Experts, "max_tokens", room),
+            mock.patch.dict(MoeMLP.slice_ops.__globals__, GEMV_TOKENS=4),  # It may be tuned.
             case(f"{tokens} tokens, a workspace for {room}, and {renormalize=}"),
         ):
             model, a = load_qwen_moe(checkpoint), allocate_activations(checkpoint.config, tokens, 1)
@@ -98,7 +101,10 @@ def check_moe() -> None:
             upload(a.scratch, x.astype(a.scratch.dtype))
             work = functools.partial(launch, model.layers[1].mlp.ops(a.scratch, a.scratch, a))
             names = {kernel.name for kernel, _ in hold_launches(work) if kernel}
-            same("group_by_expert" in names, tokens > 4, "whether the tokens are grouped")
+            require(
+                ("group_by_expert" in names) == (tokens > 4),
+                "Group the tokens only if there are more than GEMV_TOKENS, which is 4 here.",
+            )
             work()
             compare(a.scratch, _exact(checkpoint, x, renormalize), relative=2**-6, absolute=0.01)
             same(vars(model.head)["weight"] is model.embedding, not renormalize, "the head's tie")
