@@ -1,6 +1,7 @@
 # Promoted from notebooks/J_tensor_parallelism.ipynb.
 """Adds the collectives to a shard. A column-parallel linear needs none, and stays as loaded."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from tinyvllm.kernels.ops import Op
 from tinyvllm.layers.linear import Linear
 from tinyvllm.layers.mlp import MLP
 from tinyvllm.models.decoder import Decoder
+from tinyvllm.sampling.sampler import Sampler
 
 
 @dataclass
@@ -55,3 +57,10 @@ def parallelize(model: Decoder, group: Communicator, vocab: int, max_outputs: in
     room = empty((group.size, max_outputs, width), np.float32)
     model.head = ParallelHead(model.head, group, room)
     model.config = replace(model.config, vocab_size=vocab)
+
+
+def follow_rank_0(sampler: Sampler, group: Communicator) -> Callable[[], None]:
+    """Call the result after sampling. It replaces every rank's tokens with rank 0's."""
+    drawn = empty((group.size, len(sampler.tokens)), np.int32)
+    sampler.tokens = drawn[0]
+    return lambda: group.all_gather(drawn)

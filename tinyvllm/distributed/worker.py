@@ -16,7 +16,7 @@ from tinyvllm.device.select import wanted
 from tinyvllm.distributed.communicator import Communicator
 from tinyvllm.distributed.loading import shard_of
 from tinyvllm.distributed.meeting import Meeting, NcclMeeting, RingMeeting
-from tinyvllm.distributed.parallel_layers import parallelize
+from tinyvllm.distributed.parallel_layers import follow_rank_0, parallelize
 from tinyvllm.engine.assembly import build_runner
 from tinyvllm.engine.model_runner import ModelRunner
 from tinyvllm.engine.sizing import max_requests, pool_blocks
@@ -65,8 +65,7 @@ class Worker:
         del self.shard
         if self.group:
             join_ranks(runner, self.group, self.vocab, self.options)
-            self.drawn = empty((self.size, len(runner.sampler.tokens)), np.int32)
-            runner.sampler.tokens = self.drawn[0]
+            self.share_tokens = follow_rank_0(runner.sampler, self.group)
         if current().name == "cuda" and runner.graphs:
             warm_up(runner, runner.graphs)
         gc.freeze()  # A full collection in any one rank would hold up all of them.
@@ -79,9 +78,7 @@ class Worker:
         rows = [row._replace(params=self.params[row.request_id]) for row in step.sampling]
         self.pending[number] = self.runner.launch(step._replace(sampling=rows))
         if self.group:
-            # The next step may read these tokens on the device. Rank 0's replace everyone's own,
-            # so no difference in a last bit can make the ranks write different texts.
-            self.group.all_gather(self.drawn)
+            self.share_tokens()
 
     def collect(self, number: int) -> StepOutput | None:
         output = self.pending.pop(number)()

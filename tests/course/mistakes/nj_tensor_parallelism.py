@@ -46,6 +46,7 @@ PROMOTIONS = [
     (KERNELS, "row < rows", "row <= rows", "table"),
     (LAYERS, "layer.mlp = RowParallel(layer.mlp, group)", "pass", "made 3 all-reduces"),
     (LAYERS, "group.rank * width", "0", "elements are wrong"),
+    (LAYERS, "drawn[0]", "drawn[group.rank]", "kept its own"),
 ]
 
 ALSO_RIGHT = [

@@ -11,14 +11,15 @@ from tinyvllm.course.grading.comparing import case, compare, poisoned, random_bf
 from tinyvllm.course.references.oracle import run_oracle
 from tinyvllm.course.suites import on_each_device
 from tinyvllm.course.suites.tiny_model import tiny_model
-from tinyvllm.device import HostArray, to_device, to_host
+from tinyvllm.device import HostArray, to_device, to_host, upload
 from tinyvllm.distributed.communicator import Communicator
-from tinyvllm.distributed.parallel_layers import parallelize
+from tinyvllm.distributed.parallel_layers import follow_rank_0, parallelize
 from tinyvllm.distributed.sharding import Shard
 from tinyvllm.engine.assembly import build_runner
 from tinyvllm.engine.batch import Batch
 from tinyvllm.kernels.elementwise.vocab_shards import join_logits, shard_embedding
 from tinyvllm.loading.checkpoint import Checkpoint
+from tinyvllm.sampling.sampler import Sampler
 
 IDS = [0, 111, 112, 210, 57]
 
@@ -26,6 +27,7 @@ IDS = [0, 111, 112, 210, 57]
 def check_parallel_layers() -> None:
     _check_kernels()
     _check_model()
+    _check_tokens()
 
 
 @on_each_device
@@ -66,3 +68,16 @@ def _check_model() -> None:
         )
         compare(first, run_oracle(checkpoint, IDS).logits[[1, 2, 4]], absolute=0.1)
         compare(second, first, "rank 1's logits against rank 0's", relative=0)
+
+
+def _check_tokens() -> None:
+    def one(group: Communicator) -> list[int]:
+        share = follow_rank_0(sampler := Sampler(4, ()), group)
+        upload(sampler.tokens, np.arange(4, dtype=np.int32) + 10 * group.rank)
+        share()
+        return list(to_host(sampler.tokens).tolist())
+
+    with case("3 ranks, of which rank r has drawn the tokens from 10 * r on"):
+        for rank, tokens in enumerate(run_ranks(3, one)):
+            own = {"It has kept its own.": [*range(10 * rank, 10 * rank + 4)]}
+            same(tokens, [0, 1, 2, 3], f"the list of rank {rank}'s tokens", own)
