@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from tinyvllm.bench.contenders import VllmLike
+from tinyvllm.bench.limits import expected_active
 from tinyvllm.course.references import experts, oracle
 from tinyvllm.device import Array, HostArray, to_host
 from tinyvllm.kernels.moe.routing import route
@@ -118,7 +119,7 @@ def main() -> int:
     for name in options.engines:  # Each in a process of its own, since each takes the whole card.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             chosen = pool.submit(choices, name, options.model, prompts).result()
-        verdicts.append(is_spread(name, chosen, sizes.expected_active(options.requests)))
+        verdicts.append(is_spread(name, chosen, expected_active(sizes, options.requests)))
     return int(not all(verdicts))
 
 

@@ -10,7 +10,7 @@ from tests import tiny
 from tests.driving import ROOT, TINY_OPTIONS, all_logits, answers, assert_idle, greedy, tiny_llm
 from tests.model.test_logits import assert_close
 from tests.speculation.conftest import insistent
-from tinyvllm.bench.limits import limit_seconds
+from tinyvllm.bench.limits import expected_active, limit_seconds
 from tinyvllm.bench.rates import Rates
 from tinyvllm.bench.workloads import Workload
 from tinyvllm.course.grading.comparing import poisoned
@@ -140,7 +140,7 @@ def test_the_benchmarks_limit_counts_only_the_experts_that_are_read():
 def test_random_weights_spread_the_tokens(name, folder):
     prompts = np.array(tiny.random_ids(12 * 5)).reshape(12, 5)
     chosen = expert_spread.choices(name, folder, prompts)
-    expected = read_config(folder).experts.expected_active(12)
+    expected = expected_active(read_config(folder).experts, 12)
     assert chosen.shape == (12, 2, 2)
     assert expert_spread.is_spread(name, chosen, expected)
     assert not expert_spread.is_spread(name, chosen[[0] * 12], expected)

@@ -6,7 +6,7 @@ from tinyvllm.attention.sizes import kv_bytes_per_token
 from tinyvllm.bench.rates import Rates
 from tinyvllm.bench.workloads import Workload
 from tinyvllm.loading.config import ModelConfig
-from tinyvllm.loading.experts import FAMILY
+from tinyvllm.loading.experts import FAMILY, Experts
 from tinyvllm.loading.footprint import group_bytes
 from tinyvllm.loading.schemes import Fp8Scheme, Schemes
 from tinyvllm.loading.shapes import layer_parameters, tensor_shapes
@@ -52,5 +52,10 @@ def idle_parameters(config: ModelConfig, tokens: int) -> float:
     """Of the experts that none of a step's tokens chooses."""
     if config.family != FAMILY or not (experts := config.experts):
         return 0
-    idle = len(experts.layers) * (experts.count - experts.expected_active(tokens))
+    idle = len(experts.layers) * (experts.count - expected_active(experts, tokens))
     return idle * 3 * experts.width * config.hidden_size
+
+
+def expected_active(experts: Experts, tokens: float) -> float:
+    """How many of a layer's experts get a token, if each token draws its own at random."""
+    return float(experts.count * (1 - (1 - experts.top_k / experts.count) ** tokens))

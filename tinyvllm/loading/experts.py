@@ -29,10 +29,6 @@ class Experts:
         """The workspace has room for this many. A longer pass goes through it in slices."""
         return min(8192, 65536 // self.top_k)
 
-    def expected_active(self, tokens: float) -> float:
-        """How many of a layer's experts get a token, if each token draws its own at random."""
-        return float(self.count * (1 - (1 - self.top_k / self.count) ** tokens))
-
 
 def read_experts(settings: dict[str, Any]) -> Experts | None:
     if settings["model_type"] != FAMILY:
