@@ -63,9 +63,10 @@ class RayExecutor:
                 return None
             rank = waiting.pop(ready[0])
             try:
-                return rank, *pickle.loads(ray.get(ready[0]))
+                result, error = pickle.loads(ray.get(ready[0]))
             except ray.exceptions.RayError as death:
                 raise WorkerError(f"Rank {rank}'s process has ended. Ray says: {death}") from None
+            return rank, result, error
 
         message = pickle.dumps((method, arguments))
         with self.calling:
