@@ -62,6 +62,13 @@ class NcclMeeting:
         from cupy.cuda import nccl
 
         size = len(addresses)
-        return NcclCommunicator(
-            self.rank, size, nccl.NcclCommunicator(size, addresses[0], self.rank)
-        )
+        try:
+            joined = nccl.NcclCommunicator(size, addresses[0], self.rank)
+        except nccl.NcclError as error:
+            version = nccl.get_version()
+            raise DeviceError(
+                f"NCCL {version // 10000}.{version // 100 % 100} could not connect the ranks: "
+                f"{error}. Each rank needs a GPU of its own, except with NCCL 2.32 or later and "
+                "NCCL_MULTI_RANK_GPU_ENABLE=1."
+            ) from error
+        return NcclCommunicator(self.rank, size, joined)
