@@ -124,7 +124,7 @@ def test_a_reply_with_many_logprobs_is_written_in_turns(stream, chatting):
         while not writing.done():
             turns += 1
             await asyncio.sleep(0)
-        return json.loads(writing.result().removeprefix(b"data: ")), turns
+        return json.loads(writing.result().removeprefix(b"data: ").splitlines()[0]), turns
 
     found, turns = asyncio.run(run())
     entries = found["choices"][0]["logprobs"]["content"]

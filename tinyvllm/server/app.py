@@ -21,6 +21,7 @@ from tinyvllm.server.offloading import Offloader
 from tinyvllm.server.orders import Reader
 from tinyvllm.server.protocol import Json
 from tinyvllm.server.replies import Chat, Completion, Reply
+from tinyvllm.server.turnstile import Turnstile
 
 Result = TypeVar("Result")
 
@@ -115,6 +116,7 @@ def create_app(
     app.state.engine = engine
     app.include_router(keyed)
     guard(app, allowed_origins)
+    app.add_middleware(Turnstile)
 
     @app.get("/version")
     async def version() -> Json:

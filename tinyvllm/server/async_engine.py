@@ -11,7 +11,7 @@ from tinyvllm.server.answers import Answer
 from tinyvllm.server.engine_process import EngineProcess, EngineThread
 from tinyvllm.server.errors import ApiError
 from tinyvllm.server.jobs import Job, Update
-from tinyvllm.server.messages import Abort, Add, Failed, Report, Unpacker, pack
+from tinyvllm.server.messages import Abort, Add, Failed, Report, Unpacker, merged, pack
 from tinyvllm.server.stats import Stats
 
 if TYPE_CHECKING:
@@ -115,13 +115,18 @@ class AsyncEngine:
         unpacker = Unpacker()
         with contextlib.suppress(ConnectionError):
             while data := await reader.read(1 << 20):
-                for message in unpacker.feed(data):
-                    if isinstance(message, Failed):
-                        return message.reason
-                    self._hand_out(message)
+                reports = unpacker.feed(data)
+                last = reports.pop() if reports and isinstance(reports[-1], Failed) else None
+                if len(reports) > 1 and len(reports) * len(self._open) > _BACKLOG:
+                    self._hand_out(merged(reports), len(reports))  # Their updates would merge too.
+                else:
+                    for report in reports:
+                        self._hand_out(report, 1)
+                if last:
+                    return str(last.reason)
         return None
 
-    def _hand_out(self, report: Report) -> None:
+    def _hand_out(self, report: Report, steps: int) -> None:
         now, answers, stats = time.monotonic(), self._answers, self.stats
         stats.gauges, stopped = report.gauges, []
         backlog = _BACKLOG // max(1, len(self._open))
@@ -139,11 +144,11 @@ class AsyncEngine:
                     update.finish_reason, update.stop_reason = report.ended[number]
             elif update.finish_reason:
                 stopped.append(number)
-            stats.record(answer, update, now)
+            stats.record(answer, update, now, steps)
             answer.job.put(update, backlog)
             if update.finish_reason:
                 del answers[number]
-        stats.end_step()
+        stats.end_steps(steps)
         if stopped:
             self._send(Abort(stopped))
 

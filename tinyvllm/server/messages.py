@@ -65,6 +65,20 @@ class Report(NamedTuple):
     gauges: Gauges
 
 
+def merged(reports: list[Report]) -> Report:
+    """What one step would have reported, had it done the work of all these."""
+    whole = Report({}, {}, {}, {}, {}, reports[-1].gauges)
+    for report in reports:
+        whole.verdicts.update(report.verdicts)
+        whole.began.update(report.began)
+        whole.ended.update(report.ended)
+        for number, tokens in report.tokens.items():
+            whole.tokens.setdefault(number, []).extend(tokens)
+        for number, logprobs in report.logprobs.items():
+            whole.logprobs.setdefault(number, []).extend(logprobs)
+    return whole
+
+
 class Failed(NamedTuple):
     reason: str
 

@@ -37,6 +37,12 @@ class ServedModel:
     def __reduce__(self) -> tuple[Any, ...]:
         return ServedModel, (self.ready,)
 
+    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+        """As a batch of one, since only then does the library let go of the interpreter lock."""
+        text.encode()  # This names half of a surrogate pair, where the library would not.
+        library = needed(self.tokenizer).library
+        return list(library.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids)
+
     def render_chat(
         self, messages: Conversation, add_generation_prompt: bool = True, **variables: Any
     ) -> str:

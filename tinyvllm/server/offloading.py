@@ -17,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from tinyvllm.server.errors import ApiError
-from tinyvllm.server.turns import Turns
 
 LARGE = 32 << 10
 Worker = TypeVar("Worker")
@@ -31,13 +30,14 @@ class Offloader(Generic[Worker]):
     """
 
     def __init__(self, worker: Worker, check: Callable[[], None]) -> None:
-        self.worker, self.check, self._turns = worker, check, Turns()
+        self.worker, self.check = worker, check
         self._helper: subprocess.Popen[bytes] | None = None
+        self._readers = ThreadPoolExecutor(4, "small bodies")  # More would starve the event loop.
         self._courier = ThreadPoolExecutor(1, "large bodies")  # It alone talks to the helper.
 
     async def run(self, method: Callable[[Worker, bytes], Result], body: bytes) -> Result:
         if len(body) < LARGE:
-            return await self._turns.submit(lambda: method(self.worker, body))
+            return await asyncio.wrap_future(self._readers.submit(method, self.worker, body))
         return await asyncio.wrap_future(self._courier.submit(self._ask, method, body))
 
     def close(self) -> None:

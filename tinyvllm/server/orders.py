@@ -120,7 +120,7 @@ class Reader:
                 text = self._chat_text(body := self._body(protocol.TokenizeChat, given))
             else:
                 text = (body := self._body(protocol.TokenizeText, given)).prompt
-            ids = tokenizer.encode(text, body.add_special_tokens)
+            ids = self.model.encode(text, body.add_special_tokens)
         names = [*map(tokenizer.library.id_to_token, ids)] if body.return_token_strs else None
         limit = {"max_model_len": self.model.max_model_len}
         return json.dumps({"count": len(ids), **limit, "tokens": ids, "token_strs": names})
@@ -196,7 +196,7 @@ class Reader:
         wanted, keep = body.max_tokens or 0, body.truncate_prompt_tokens
         room = self.model.max_model_len - max(wanted, 1)
         if isinstance(prompt, str):
-            encode, part = needed(self.model.tokenizer).encode, 8 * max(room, 256)
+            encode, part = self.model.encode, 8 * max(room, 256)
             # A text far too long is known by its start. Cutting a word adds a few tokens at most.
             while keep is None and part < len(prompt) // 2:
                 if (count := len(encode(prompt[:part], False)) - 64) > room:

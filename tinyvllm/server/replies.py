@@ -102,11 +102,15 @@ class Reply(ABC):
         order, made = self.order, self.made
         has_more = order.shows_ids or order.usage_throughout or order.params.logprobs is not None
         around: dict[int, list[str]] = {}
+        unfinished, ending = self.job.size, b""  # The last events leave in one write.
         try:
             async for update in self.job.updates():
                 if not update.finish_reason and (ends := around.get(update.index)):
                     made[update.index] += len(update.token_ids)
                     yield f"{ends[0]}{quoted(update.text)}{ends[1]}".encode()
+                    continue
+                if not (unfinished := unfinished - bool(update.finish_reason)):
+                    ending = await self._in_full(update)
                     continue
                 yield await self._in_full(update)
                 if not (has_more or order.calls or update.finish_reason):
@@ -114,10 +118,10 @@ class Reply(ABC):
                     blank = _event(self.heading | {"choices": [choice]})
                     around[update.index] = blank.rsplit(quoted("\0"), 1)
             if order.usage_at_end:
-                yield _event(self.heading | {"choices": [], "usage": self.usage()}).encode()
+                ending += _event(self.heading | {"choices": [], "usage": self.usage()}).encode()
         except ApiError as error:  # The status line has gone already.
-            yield _event(error.body).encode()
-        yield b"data: [DONE]\n\n"
+            ending = _event(error.body).encode()
+        yield ending + b"data: [DONE]\n\n"
 
     async def _in_full(self, update: Update) -> bytes:
         is_first = update.index not in self.begun

@@ -20,8 +20,9 @@ class Histogram:
         self.meaning, self.bounds = meaning, bounds
         self.counts, self.sum = [0] * (len(bounds) + 1), 0.0
 
-    def observe(self, value: float) -> None:
-        self.counts[bisect.bisect_left(self.bounds, value)] += 1
+    def observe(self, value: float, parts: int = 1) -> None:
+        """With `parts`, the value is the sum of that many, which are taken to be equal."""
+        self.counts[bisect.bisect_left(self.bounds, value / parts)] += parts
         self.sum += value
 
 
@@ -54,23 +55,26 @@ class Stats:
         self.prompt_tokens += sum(map(len, job.prompts))
         self.request_params_n.observe(job.params.n)
 
-    def record(self, answer: Answer, update: Update, now: float) -> None:
+    def record(self, answer: Answer, update: Update, now: float, steps: int) -> None:
+        """The update comes from at most this many steps."""
         if update.token_ids:
             self.generation_tokens += len(update.token_ids)
             self._step_tokens += len(update.token_ids)
-            if answer.first_token:
-                self.inter_token_latency_seconds.observe(now - answer.last_token)
-            else:
+            gaps = min(steps, len(update.token_ids))
+            if not answer.first_token:
                 self._begin(answer, now)
+                gaps, answer.last_token = gaps - 1, now
+            if gaps:
+                self.inter_token_latency_seconds.observe(now - answer.last_token, gaps)
             answer.last_token = now
         if update.finish_reason:
             self.finished[update.finish_reason] += 1
             if update.finish_reason in ("stop", "length"):
                 self._end(answer, now)
 
-    def end_step(self) -> None:
+    def end_steps(self, steps: int) -> None:
         if self._step_tokens:
-            self.iteration_tokens_total.observe(self._step_tokens)
+            self.iteration_tokens_total.observe(self._step_tokens, steps)
         self._step_tokens = 0
 
     def _begin(self, answer: Answer, now: float) -> None:
