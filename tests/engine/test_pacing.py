@@ -97,8 +97,8 @@ def run(plain, families):
     with (
         mock.patch.object(pacing, "time", machine),
         mock.patch.object(guide, "time", machine),
-        mock.patch.multiple(masking_ahead, time=machine, _workers=lambda: (machine, machine)),
-        mock.patch.object(masking_ahead, "THREADS", 8),
+        mock.patch.multiple(masking_ahead, time=machine, THREADS=8),
+        mock.patch.multiple(masking_ahead, _helpers=lambda: machine, _library=lambda *_: machine),
     ):
         for request, each in zip(requests, guides, strict=True):
             request.params.guide = each

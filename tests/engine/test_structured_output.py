@@ -203,14 +203,14 @@ def test_the_host_waits_for_a_token_only_behind_the_next_forward_pass(llm):
 
 
 def test_a_mask_that_never_comes_holds_up_nobody_else(llm, monkeypatch):
-    (helpers, library), release = masking_ahead._workers(), threading.Event()
+    library, release = masking_ahead._library(1, None), threading.Event()
 
     def held(*arguments):
         assert release.wait(20)
         library.unsafe_compute_mask_ptr(*arguments)
 
-    workers = helpers, mock.Mock(unsafe_compute_mask_ptr=held)
-    monkeypatch.setattr(masking_ahead, "_workers", lambda: workers)
+    stuck = mock.Mock(unsafe_compute_mask_ptr=held)
+    monkeypatch.setattr(masking_ahead, "_library", lambda *_: stuck)
     slow = llm.engine.add([1], wanting(regex="[ab]{5}"))
     slow.params.guide.peak, plain = 1e9, llm.engine.add([1], greedy(12, ignore_eos=True))
     for _ in range(12):
@@ -222,9 +222,13 @@ def test_a_mask_that_never_comes_holds_up_nobody_else(llm, monkeypatch):
     assert re.fullmatch("[ab]{5}", slow.text)
 
 
-def test_masks_made_together_are_those_made_one_by_one(llm, monkeypatch):
-    params = wanting(regex=REGEX, n=8, ignore_eos=True, max_tokens=18)
-    together = completions(llm, params)
+@pytest.mark.parametrize(("patterns", "threads"), [((REGEX, REGEX), 1), ((REGEX, LISTS), 2)])
+def test_masks_made_together_are_those_made_one_by_one(llm, monkeypatch, patterns, threads):
+    params = [wanting(regex=each, n=4, ignore_eos=True, max_tokens=18) for each in patterns]
+    monkeypatch.setattr(masking_ahead, "THREADS", 2)
+    with mock.patch.object(masking_ahead, "_library", wraps=masking_ahead._library) as library:
+        together = completions(llm, params)
+    assert max(call.args[0] for call in library.call_args_list) == threads
     monkeypatch.setattr(masks, "MANY", 99)
     assert completions(llm, params) == together
 

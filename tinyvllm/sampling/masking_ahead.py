@@ -7,6 +7,7 @@ masks is one call, and all that needs Python is done beforehand, by the caller.
 import functools
 import math
 import os
+import threading
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,13 +19,20 @@ THREADS = max(1, min(8, (os.cpu_count() or 1) - 2))
 
 
 @functools.cache
-def _workers() -> tuple[ThreadPoolExecutor, Any]:
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(4)
+
+
+@functools.cache
+def _library(threads: int, owner: int | None) -> Any:
+    """A pool of llguidance's threads: one helper's own, or with no `owner` everyone's."""
     import llguidance  # A guide with no grammar has no need of it.
 
-    return ThreadPoolExecutor(4), llguidance.LLExecutor(THREADS)
+    return llguidance.LLExecutor(threads)
 
 
-os.register_at_fork(after_in_child=_workers.cache_clear)  # A fork has none of those threads.
+for _cached in (_helpers, _library):
+    os.register_at_fork(after_in_child=_cached.cache_clear)  # A fork has none of those threads.
 
 
 def start_masks(answers: dict[Any, list[int]]) -> Future[dict[Any, float]] | None:
@@ -40,9 +48,11 @@ def start_masks(answers: dict[Any, list[int]]) -> Future[dict[Any, float]] | Non
     if not guides:
         return None
     masks = np.empty((len(guides), len(guides[0].grammar.first_mask)), np.uint8)
-    matchers, (helpers, library) = [(x.matcher, row) for row, x in enumerate(guides)], _workers()
+    matchers = [(guide.matcher, row) for row, guide in enumerate(guides)]
+    is_serial = len({guide.grammar for guide in guides}) == 1  # More threads would only queue.
 
     def fill() -> dict[Any, float]:
+        library = _library(1, threading.get_ident()) if is_serial else _library(THREADS, None)
         began = time.perf_counter()
         library.unsafe_compute_mask_ptr(matchers, masks.ctypes.data, masks.shape[1], len(masks))
         return _shares(guides, time.perf_counter() - began)
@@ -50,7 +60,7 @@ def start_masks(answers: dict[Any, list[int]]) -> Future[dict[Any, float]] | Non
     # If Ctrl-C comes before a guide is told, that guide starts afresh, with another matcher.
     for guide in guides:
         guide.consumed = []
-    job = helpers.submit(fill)
+    job = _helpers().submit(fill)
     for guide, mask in zip(guides, masks, strict=True):
         guide.ahead, guide.consumed = (job, mask.data), answers[guide]
     return job
