@@ -18,8 +18,6 @@ NOTEBOOKS = [
     file for each in ("notebooks", "solutions", "exercises") for file in notebooks_in(each)
 ]
 RUN = notebooks_in("notebooks") + notebooks_in("solutions")
-AWAITING_A_GPU = ("I", "J")  # The electives whose stored outputs are the emulator's.
-OPEN_NO_DEVICE = ["notebooks/Jb_replicas.ipynb"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -79,14 +77,7 @@ def test_committed_outputs_are_whole_and_clean(file):
     assert not [each for each in outputs if WIDGET in each.get("data", {})]
 
 
-def recorded(file):
-    reason = "its stored outputs are the emulator's: record it on a GPU, and take it off the list"
-    is_waiting = file.stem[0] in AWAITING_A_GPU and name_of(file) not in OPEN_NO_DEVICE
-    awaits = pytest.mark.xfail(is_waiting, reason=reason, strict=True)
-    return pytest.param(file, marks=awaits, id=name_of(file))
-
-
-@pytest.mark.parametrize("file", [recorded(file) for file in RUN])
+@pytest.mark.parametrize("file", RUN, ids=name_of)
 def test_committed_outputs_come_from_the_recorded_card(file):
     outputs = [
         output for cell in read_notebook(file)["cells"] for output in cell.get("outputs", ())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tinyvllm.attention.kv_cache import KVCache
 from tinyvllm.attention.tensor_core import TensorCoreBackend
 from tinyvllm.bench.profile import pass_of
-from tinyvllm.device import Array, seconds
+from tinyvllm.device import Array, precompile, seconds
 from tinyvllm.engine.forward_pass import ForwardPass
 from tinyvllm.layers.activations import allocate_activations
 from tinyvllm.layers.linear import Linear
@@ -27,6 +27,7 @@ def _forward_pass(model: Decoder, tokens: int, requests: int) -> ForwardPass:
 def decode_microseconds(model: Decoder, requests: Sequence[int]) -> list[float]:
     """The time of one decode step, for each of these numbers of requests."""
     forward_pass = _forward_pass(model, max(CONTEXT, *requests), max(requests))
+    precompile(lambda: [pass_of(forward_pass, count, CONTEXT)() for count in requests])
     return [1e6 * seconds(pass_of(forward_pass, count, CONTEXT), 3) for count in requests]
 
 
