@@ -76,7 +76,7 @@ def test_only_the_chosen_experts_are_read(multiply, reads):
 def test_no_routing_needs_more_tiles_than_are_launched():
     random = np.random.default_rng(0)
     for _ in range(500):
-        counts = random.choice([0, 1, 16, 17, 64, 65], random.integers(1, 9))
+        counts = random.choice([0, 1, 16, 17, 32, 33, 128, 129], random.integers(1, 9))
         shape, most = tiling(counts.sum(), len(counts))
         assert np.ceil(counts / shape["ROWS"]).sum() <= most <= counts.sum()
 
@@ -103,12 +103,12 @@ def test_every_launch_fits(hidden, count, top_k, width, sm):
     with (
         as_the_device(card),
         mock.patch.object(card, "launch", wraps=card.launch) as launched,
-        mock.patch.object(Experts, "max_tokens", 256),
+        mock.patch.object(Experts, "max_tokens", 1024),
     ):
         matrices = empty((count, 2 * width, hidden)), empty((count, hidden, width))
         workspace = Workspace(experts, hidden)
         layer = MoeMLP(experts, empty((count, hidden)), *matrices, workspace, sm >= 80)
-        for tokens in (1, 32, 256):
+        for tokens in (1, 32, 256, 1024):
             launch(layer.ops(x := empty((tokens, hidden)), x, None))
     kernels = [call.args[0] for call in launched.call_args_list]
     assert all(kernel.is_pdl for kernel in kernels)

@@ -23,9 +23,9 @@ from tinyvllm.loading.experts import Experts
 from tinyvllm.loading.weights import Weights
 
 COUNT = 5  # Experts.
-# Expert 0 gets one token, and 1 none. Expert 3 gets all: more than a short tile or a tall one has.
+# Expert 0 gets one token, and 1 none. Expert 3 gets all, which is over a tile of each height.
 ROUTINGS = [
-    np.array([[3, (4, 2, 4)[n % 3] if n else 0] for n in range(tokens)]) for tokens in (19, 67)
+    np.array([[3, (4, 2, 4)[n % 3] if n else 0] for n in range(tokens)]) for tokens in (19, 35, 131)
 ]
 
 
@@ -69,7 +69,7 @@ def check_grouped_gemm() -> None:
             with case(f"grouping {chosen.size} assignments among {count} experts"):
                 _require_groups(chosen, count)
         for has_mma in (False, True):
-            for chosen, width, outputs in zip(ROUTINGS, (136, 40), (68, 132), strict=True):
+            for chosen, width, outputs in zip(ROUTINGS, (136, 72, 40), (68, 68, 132), strict=True):
                 with case(f"{has_mma=}"):
                     product = functools.partial(multiply, has_mma=has_mma)
                     compare_products(product, chosen, COUNT, width, outputs)

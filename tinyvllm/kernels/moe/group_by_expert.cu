@@ -6,7 +6,7 @@
 
 __global__ void group_by_expert(int* order, Tile* tiles, const int* chosen, int assignments,
                                 int experts, int tile_rows, int max_tiles) {
-    __shared__ int counts[1024], cursors[1024];
+    __shared__ int counts[1024], tile_counts[1024], cursors[1024];
     let_next_start();
     int expert = threadIdx.x;
     counts[expert] = 0;
@@ -15,11 +15,13 @@ __global__ void group_by_expert(int* order, Tile* tiles, const int* chosen, int 
     for (int i = threadIdx.x; i < assignments; i += blockDim.x) atomicAdd(&counts[chosen[i]], 1);
     for (int i = threadIdx.x; i < max_tiles; i += blockDim.x) tiles[i] = {};
     __syncthreads();
+    tile_counts[expert] = (counts[expert] + tile_rows - 1) / tile_rows;
+    __syncthreads();
 
     int first = 0, tile = 0;
     for (int lower = 0; lower < expert && expert < experts; ++lower) {
         first += counts[lower];
-        tile += (counts[lower] + tile_rows - 1) / tile_rows;
+        tile += tile_counts[lower];
     }
     cursors[expert] = first;
     for (int done = 0; done < counts[expert]; done += tile_rows)

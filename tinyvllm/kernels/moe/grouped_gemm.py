@@ -10,12 +10,15 @@ from tinyvllm.kernels.common.rows import chunks_in, threads_for
 from tinyvllm.kernels.loader import load
 from tinyvllm.kernels.moe.expert_gemv import product_sizes
 
-SHORT, TALL = {"ROWS": 16, "PAIRS": 32, "STEP": 16}, {"ROWS": 64, "PAIRS": 64, "STEP": 4}
+SHORT = {"ROWS": 16, "PAIRS": 32, "STEP": 16}
+MEDIUM = {"ROWS": 32, "PAIRS": 32, "STEP": 8}
+TALL = {"ROWS": 128, "PAIRS": 64, "STEP": 4}
 
 
 def tiling(assignments: int, experts: int) -> tuple[dict[str, int], int]:
     """The tiles' shape, and the most of them that any routing could need."""
-    shape = SHORT if assignments <= 12 * experts else TALL
+    each = assignments / experts
+    shape = SHORT if each <= 12 else MEDIUM if each <= 48 else TALL
     spare_rows = min(assignments, experts) * (shape["ROWS"] - 1)
     return shape, (assignments + spare_rows) // shape["ROWS"]
 
