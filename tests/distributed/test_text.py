@@ -4,6 +4,7 @@ On a GPU they are also two NCCL ranks on one card, with the tuned kernels and CU
 """
 
 import re
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -43,6 +44,19 @@ def two(request, workers):
     assert_idle(workers)
 
 
+def assert_same_draws(one, prompts, params, found):
+    """Draws may part only where two tokens all but tie, so that a nudge makes `one` agree."""
+    for prompt, own, answer, alone in zip(
+        prompts, params, found, answers(one, prompts, params), strict=True
+    ):
+        if answer != alone:
+            first = next(i for i, token in enumerate(answer) if token != alone[i])
+            bias, token = own.logit_bias or {}, answer[first]
+            bias = bias | {token: bias.get(token, 0) + 0.05}
+            nudged = replace(own, logit_bias=bias, max_tokens=first + 1)
+            assert answers(one, [prompt], nudged) == [answer[: first + 1]]
+
+
 def test_with_chunks_prefix_caching_and_preemption(one, two, split_folder):
     prompts = [random_ids(36) + random_ids(9, seed) for seed in range(1, 5)]
     params, before = greedy(24, ignore_eos=True), two.engine.scheduler.preemptions
@@ -59,7 +73,7 @@ def test_seeded_draws_with_every_logits_processor(one, two):
     settings += [{"allowed_token_ids": [3, 143, 144, 282]}, {"extra_args": {"hook": lambda: 0}}]
     params = [SamplingParams(seed=n, max_tokens=6, **own) for n, own in enumerate(settings)]
     prompts = [[7, *random_ids(2, seed)] for seed in range(len(params))]
-    assert answers(two, prompts, params) == answers(one, prompts, params)
+    assert_same_draws(one, prompts, params, answers(two, prompts, params))
 
 
 def test_logprobs_of_the_prompt_and_of_the_answer(one, two):
@@ -80,7 +94,7 @@ def test_structured_output_beside_a_free_request(one, two):
     params = [SamplingParams(seed=n, presence_penalty=n % 2, **wanted) for n in range(8)]
     outputs = two.generate(["a"] * 9, [greedy(4), *params], use_tqdm=False)
     assert all(re.fullmatch(regex, each.outputs[0].text) for each in outputs[1:])
-    assert [x.outputs[0].token_ids for x in outputs[1:]] == answers(one, ["a"] * 8, params)
+    assert_same_draws(one, ["a"] * 8, params, [x.outputs[0].token_ids for x in outputs[1:]])
 
 
 def test_a_mixture_of_experts(tmp_path, place):
