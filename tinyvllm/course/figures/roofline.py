@@ -16,11 +16,11 @@ H100 = REFERENCE_RATES["NVIDIA H100 80GB HBM3"]
 
 # vLLM 0.26.0 with its defaults, in a run of its own on an H100, by docs/benchmarks.md's method.
 _VLLM_SECONDS = {
-    "latency": 128 / 556,
-    "batch32": 8192 / 12_187,
+    "latency": 128 / 631,
+    "batch32": 8192 / 14_314,
     "throughput": 140_797 / 26_085,
-    "prefill": 0.0483,
-    "shared-prefix": 16_384 / 21_507,
+    "prefill": 0.0421,
+    "shared-prefix": 16_384 / 24_697,
 }
 
 # Operations, bytes, and seconds if it was timed on a GPU.
