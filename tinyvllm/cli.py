@@ -206,7 +206,7 @@ def _add_server_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--uvicorn-log-level", choices=["warning"], help=argparse.SUPPRESS)
     add_engine_flags(parser)
     # Every stream waits for a step of prompts to end. Offline, nobody is watching.
-    parser.set_defaults(max_num_batched_tokens=4096)
+    parser.set_defaults(max_num_batched_tokens=6144)
     _add_my_engine_arguments(parser)
 
 

@@ -1,6 +1,5 @@
 """What is refused, or worked out, before any Ray starts."""
 
-import inspect
 import json
 import socket
 import sys
@@ -8,9 +7,7 @@ import sys
 import pytest
 
 from tinyvllm.cli import main
-from tinyvllm.config import MAX_BODY_BYTES, MAX_QUEUE
 from tinyvllm.replicas.prompts import hashes_of
-from tinyvllm.server.app import create_app
 
 
 def test_without_the_extra_the_error_names_the_command(monkeypatch, capsys):
@@ -38,11 +35,6 @@ def test_a_busy_port_fails_at_once(capsys):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         assert main(["serve", "m", "--replicas", "2", "--port", str(busy.getsockname()[1])]) == 1
     assert "Cannot listen" in capsys.readouterr().err
-
-
-def test_replicas_have_the_default_limits_of_one_server():
-    own = inspect.signature(create_app).parameters
-    assert (own["max_body_bytes"].default, own["max_queue"].default) == (MAX_BODY_BYTES, MAX_QUEUE)
 
 
 def hashes(**fields):

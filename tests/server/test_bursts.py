@@ -1,7 +1,13 @@
 """What keeps the streams moving when many requests begin or end at once."""
 
 import asyncio
+from unittest import mock
 
+from tests.driving import greedy
+from tests.server.stressing import until
+from tinyvllm import LLM
+from tinyvllm.server import async_engine
+from tinyvllm.server.async_engine import AsyncEngine, Job, Update
 from tinyvllm.server.messages import Began, Gauges, Report, merged
 from tinyvllm.server.stats import Histogram
 from tinyvllm.server.turnstile import EACH_TURN, Turnstile
@@ -63,3 +69,38 @@ def test_steps_that_were_merged_are_still_counted_one_by_one():
     histogram = Histogram("", (0.01, 0.1))
     histogram.observe(0.032, 4)
     assert (histogram.counts, histogram.sum) == ([4, 0, 0], 0.032)
+
+
+def test_a_front_end_that_has_fallen_behind_gives_the_same_answers(talking_folder, monkeypatch):
+    """The loop is held until the engine has finished, so every report is waiting for it."""
+    monkeypatch.setattr(async_engine, "_BACKLOG", 0)
+    llm, prompt = LLM(talking_folder, num_gpu_blocks_override=16), [5, 6, 7]
+    settings = {"ignore_eos": True, "logprobs": 1, "allowed_token_ids": [*range(1, 99)]}
+    text = llm.generate([prompt], greedy(12, **settings), use_tqdm=False)[0].outputs[0].text
+    params = [greedy(12, **settings), greedy(12, stop=text[5:8], **settings)]
+    wanted = [x.outputs[0] for x in llm.generate([prompt] * 2, params, use_tqdm=False)]
+    assert [each.finish_reason for each in wanted] == ["length", "stop"]
+
+    async def run():
+        engine, jobs = AsyncEngine(llm, 8), [Job([prompt], each) for each in params]
+        await engine.start()
+        with mock.patch.object(llm.engine, "add", wraps=llm.engine.add) as add:
+            for job in jobs:
+                engine.submit(job)
+            until(lambda: add.call_count == 2 and not llm.engine.has_work, "the engine to finish")
+        found = [Update(0) for _ in jobs]
+        for whole, job in zip(found, jobs, strict=True):
+            async for update in job.updates():
+                whole.absorb(update)
+        await engine.stop()
+        return found, engine.stats
+
+    found, stats = asyncio.run(run())
+    for ours, alone in zip(found, wanted, strict=True):
+        assert (ours.text, ours.token_ids) == (alone.text, list(alone.token_ids))
+        assert (ours.finish_reason, len(ours.logprobs)) == (
+            alone.finish_reason,
+            len(alone.logprobs),
+        )
+    gaps = sum(len(each.token_ids) - 1 for each in wanted)
+    assert sum(stats.inter_token_latency_seconds.counts) == gaps

@@ -104,7 +104,7 @@ def test_flags_engine_args_and_options_have_one_definition():
     options |= {"gpu_memory_utilization": 0.5, "speculative_config": {"a_b": 1}}
     assert EngineArgs.from_cli_args(parser.parse_args(words)) == EngineArgs(**options)
     served = engine_options(build_parser().parse_args(["serve", *words]))
-    assert served == options | {"max_num_batched_tokens": 4096}
+    assert served == options | {"max_num_batched_tokens": 6144}
 
 
 @pytest.mark.parametrize(

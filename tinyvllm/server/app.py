@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Receive, Scope, Send
 
 from tinyvllm import LLM, __version__
+from tinyvllm.config import MAX_BODY_BYTES, MAX_QUEUE
 from tinyvllm.server.async_engine import AsyncEngine, Job
 from tinyvllm.server.engine_process import EngineProcess
 from tinyvllm.server.errors import ApiError
@@ -37,8 +38,8 @@ def create_app(
     llm: LLM | EngineProcess,
     name: str,
     api_key: str | None = None,
-    max_body_bytes: int = 4 << 20,
-    max_queue: int = 1024,
+    max_body_bytes: int = MAX_BODY_BYTES,
+    max_queue: int = MAX_QUEUE,
     *,
     allowed_origins: Sequence[str] = (),
     tool_call_parser: str | None = None,
