@@ -105,6 +105,13 @@ def test_a_mixture_of_experts(tmp_path, place):
     assert answers(two, prompts, greedy(8)) == wanted
 
 
+@pytest.mark.parametrize("name", ["compressed-128", "fp8-channel"])
+def test_quantized_weights(published, name, place):
+    one, two = (tiny_llm(published / name, tensor_parallel_size=n, **OPTIONS) for n in (1, 2))
+    prompts, params = [[5, 111], [168, 9]], [greedy(8, ignore_eos=True)] * 2
+    assert_same_draws(one, prompts, params, answers(two, prompts, params))
+
+
 def test_after_ctrl_c_in_any_step_the_engine_goes_on(two):
     params, prompts = SamplingParams(seed=1, max_tokens=5, frequency_penalty=1), [[1, 2], [3]]
     wanted = answers(two, prompts, params)
