@@ -6,18 +6,35 @@ The model is tiny, and its KV cache small enough for preemption. After each thou
 must be free. After the first three thousand, neither process may grow by more than 2 MB.
 """
 
+import random
+import string
 import sys
 import tempfile
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 
-from tests.server.conftest import write_talking_model
+from tests.server.conftest import Served, write_talking_model
 from tests.server.stressing import serving, soak
+from tinyvllm.engine.prefix_cache import chained_hash
 
 FLAGS = "--num-gpu-blocks-override 20 --block-size 4 --max-num-seqs 6 --max-queue 6"
+
+
+def fill_what_has_a_limit(served: Served) -> None:
+    """The cache of block hashes takes 2.5 MB when full, and each reader thread 2 MB."""
+
+    def ask(_: int) -> int:
+        prompt = "".join(random.choices(string.ascii_letters, k=64))  # 16 blocks.
+        return served.ask({"prompt": prompt, "max_tokens": 1})[0]
+
+    enough = chained_hash.cache_parameters()["maxsize"] // 16
+    with ThreadPoolExecutor(8) as pool:
+        statuses = Counter(pool.map(ask, range(2 * enough)))
+    assert statuses[200] >= enough, statuses
 
 
 def main(folder: Path) -> None:
@@ -26,6 +43,7 @@ def main(folder: Path) -> None:
     with serving(folder, *FLAGS.split()) as (served, front_end, engine):
         threading.Thread(target=sys.stderr.writelines, args=[front_end.stderr], daemon=True).start()
         processes = psutil.Process(front_end.pid), engine
+        fill_what_has_a_limit(served)
         print("requests  front end, MB  engine, MB  open files")
         for first in range(0, 10_000, 1000):
             outcomes += soak(served, range(first, first + 1000))
