@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from tests import tiny
+from tests.devices import real_device
 from tests.driving import TINY_OPTIONS
 from tests.quantized import ARCHIVE
 from tinyvllm import LLM
-from tinyvllm.device import checked, current
+from tinyvllm.device import checked
 from tinyvllm.loading.hub import DEFAULT_MODEL, find_model
 
 
@@ -26,8 +27,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    # With TINYVLLM_DEVICE=cuda and no GPU, current() raises, and so nothing is skipped.
-    if item.get_closest_marker("gpu") and current().name != "cuda":
+    # The last test's fixtures may still have swapped the device, so ask which one was chosen.
+    # With TINYVLLM_DEVICE=cuda and no GPU, that raises, and so nothing is skipped.
+    if item.get_closest_marker("gpu") and real_device().name != "cuda":
         pytest.skip("needs an NVIDIA GPU")
 
 

@@ -6,6 +6,8 @@ from unittest import mock
 from tinyvllm.device import current, select
 from tinyvllm.device.emulator.backend import Emulator
 
+_set_aside = []
+
 
 @contextlib.contextmanager
 def chosen(device):
@@ -14,12 +16,16 @@ def chosen(device):
         with mock.patch.object(select, "open_device", lambda: device):
             current()
 
-    real = current()
+    _set_aside.append(current())
     choose(device)
     try:
         yield
     finally:
-        choose(real)
+        choose(_set_aside.pop())
+
+
+def real_device():
+    return _set_aside[0] if _set_aside else current()
 
 
 def on_the_emulator():
