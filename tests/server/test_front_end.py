@@ -101,6 +101,13 @@ def test_a_slow_grammar_holds_up_nobody_and_can_be_aborted(talking_folder, monke
     assert_idle(llm)
 
 
+def test_the_front_end_tokenizes_with_whichever_encode_the_package_has(chatting, monkeypatch):
+    """It may be a learner's."""
+    reader = Reader(ServedModel(describe(chatting.llm)), "m", 8, None)
+    monkeypatch.setattr(Tokenizer, "encode", lambda *_: [7])
+    assert reader.completion(b'{"prompt": "abc"}').prompts == [[7]]
+
+
 def test_the_front_end_compiles_no_grammar(chatting, monkeypatch):
     monkeypatch.setattr("tinyvllm.sampling.grammars.compiler_for", None)
     reader = Reader(ServedModel(describe(chatting.llm)), "m", 8, None)

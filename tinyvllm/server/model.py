@@ -1,5 +1,6 @@
 """The front end's view of the model: its limits and its text, with no weights."""
 
+import copy
 import functools
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,22 @@ def describe(llm: "LLM") -> Ready:
     return Ready(llm.folder, llm.options, *limits, scheduler.max_running, scheduler.pool.num_blocks)
 
 
+class _AsBatches:
+    """Before tokenizers 1.0, the library lets go of the interpreter lock only for a batch.
+
+    `Tokenizer` does not ask for one itself, since the library would then warn at every fork.
+    """
+
+    def __init__(self, library: Any) -> None:
+        self.library = library
+
+    def encode(self, text: str, **settings: Any) -> Any:
+        return self.library.encode_batch([text], **settings)[0]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.library, name)
+
+
 class ServedModel:
     """It loads a tokenizer of its own unless given one, and so does a copy in another process."""
 
@@ -38,10 +55,10 @@ class ServedModel:
         return ServedModel, (self.ready,)
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
-        """As a batch of one, since only then does the library let go of the interpreter lock."""
-        text.encode()  # This names half of a surrogate pair, where the library would not.
-        library = needed(self.tokenizer).library
-        return list(library.encode_batch([text], add_special_tokens=add_special_tokens)[0].ids)
+        """`Tokenizer.encode`, with the interpreter lock left to the event loop meanwhile."""
+        tokenizer = copy.copy(needed(self.tokenizer))
+        tokenizer.library = _AsBatches(tokenizer.library)
+        return tokenizer.encode(text, add_special_tokens)
 
     def render_chat(
         self, messages: Conversation, add_generation_prompt: bool = True, **variables: Any
