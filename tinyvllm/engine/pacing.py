@@ -12,7 +12,7 @@ from tinyvllm.engine.request import Request
 from tinyvllm.sampling.masking_ahead import start_masks
 
 SHARE = 0.7  # The share that masks may take, of the time that the host waits for the GPU.
-BUSY = 1e-4  # Seconds. With less than this to spare, the host sets the pace.
+BUSY = 1e-4  # Seconds. With less than this to spare, the GPU is waiting for the host.
 ALONE = 5e-3  # Seconds. Masks as slow as this may not hold up other masks either.
 
 Group = dict[Any, list[int]]  # Guides, each with its answer so far.
@@ -61,7 +61,7 @@ class Pacer:
         self.steps += 1
         if self.jobs and self.spare < BUSY and self.steps % 2:
             time.sleep(5e-5)  # A loop that never waits would never let a helper have Python's lock.
-        # A token takes three steps to come round. A host with no time to spare rests for longer.
+        # Masking, drawing and reading back take three steps. A busy host sends half as often.
         rest = 3 if self.spare >= BUSY else 6
         if groups and (self.steps >= self.last_sent + rest or not has_plain):
             self.send_ahead(groups)
