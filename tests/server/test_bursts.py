@@ -1,9 +1,12 @@
 """What keeps the streams moving when many requests begin or end at once."""
 
 import asyncio
+import sys
 from unittest import mock
 
-from tests.driving import greedy
+import pytest
+
+from tests.driving import greedy, python
 from tests.server.stressing import until
 from tinyvllm import LLM
 from tinyvllm.server import async_engine
@@ -104,3 +107,26 @@ def test_a_front_end_that_has_fallen_behind_gives_the_same_answers(talking_folde
         )
     gaps = sum(len(each.token_ids) - 1 for each in wanted)
     assert sum(stats.inter_token_latency_seconds.counts) == gaps
+
+
+WAVES = """
+import gc
+from tinyvllm.server.running import quiet_the_collector
+
+def full_collections():
+    before = gc.get_stats()[2]["collections"]
+    for _ in range(12):
+        open_requests = [[] for _ in range(200_000)]
+    return gc.get_stats()[2]["collections"] - before
+
+usual = full_collections()
+quiet_the_collector()
+print(usual, full_collections())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="its collector has other generations")
+def test_waves_of_requests_seldom_cause_a_full_collection():
+    usual, quieted = map(int, python("-c", WAVES).stdout.split()[-2:])
+    assert 0 < quieted < usual / 2

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import os
 import re
 import signal
@@ -71,7 +70,7 @@ def _run(arguments: Namespace, load: Loader | None, model: str, options: dict[st
     from tinyvllm import LLM
     from tinyvllm.server.app import create_app
     from tinyvllm.server.engine_process import EngineProcess
-    from tinyvllm.server.running import Server, listen, url_of
+    from tinyvllm.server.running import Server, listen, quiet_the_collector, url_of
 
     build = functools.partial(load or LLM, model, **options)
     settings = _app_settings(arguments, model)
@@ -81,7 +80,7 @@ def _run(arguments: Namespace, load: Loader | None, model: str, options: dict[st
         server = Server(app, arguments.drain_seconds, stops_with_engine=True)
         # uvicorn drains, and then passes the signal on to whatever handled it before.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
-        gc.freeze()  # Or each full collection would stop every stream, to walk FastAPI's modules.
+        quiet_the_collector()
         _announce(settings["name"], url_of(listener))
         server.run([listener])
     if server.engine.failure:

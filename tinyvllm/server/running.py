@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import socket
 import threading
@@ -30,6 +31,15 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def quiet_the_collector() -> None:
+    """A full garbage collection stops every stream for several steps, and finds next to nothing.
+
+    So it is spared FastAPI's modules, and runs a tenth as often: once in some 2,000 requests.
+    """
+    gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
