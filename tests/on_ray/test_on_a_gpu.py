@@ -6,7 +6,6 @@ import pytest
 from tests.distributed.conftest import split_folder  # noqa: F401
 from tests.driving import answers, assert_same_answer, greedy
 from tinyvllm import LLM
-from tinyvllm.replicas.running import running
 
 pytestmark = [pytest.mark.slow, pytest.mark.gpu]
 OPTIONS = {"max_num_seqs": 2, "num_gpu_blocks_override": 64, "max_model_len": 1000}
@@ -34,6 +33,8 @@ def test_a_worker(folder, alone):
 
 def test_a_replica(folder, alone):
     import ray
+
+    from tinyvllm.replicas.running import running
 
     with running("127.0.0.1", 0, str(folder), 1, name="m", **OPTIONS) as url:
         reply = openai.OpenAI(base_url=f"{url}/v1", api_key="none").completions.create(
