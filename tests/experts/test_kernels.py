@@ -73,6 +73,11 @@ def test_only_the_chosen_experts_are_read(multiply, reads):
     assert 32 * trace.sectors("matrices") == reads * matrices[0].nbytes
 
 
+def test_decodes_get_short_tiles_and_long_prompts_tall_ones():
+    heights = [tiling(8 * tokens, 128)[0]["ROWS"] for tokens in (32, 192, 193, 768, 769, 8192)]
+    assert heights == [16, 16, 32, 32, 128, 128]
+
+
 def test_no_routing_needs_more_tiles_than_are_launched():
     random = np.random.default_rng(0)
     for _ in range(500):
