@@ -1,6 +1,8 @@
 import contextlib
 import gc
+import itertools
 import json
+import statistics
 import sys
 import time
 from collections import Counter
@@ -105,23 +107,23 @@ def test_a_client_that_never_ends_its_request_cannot_hold_up_a_drain(talking_fol
 
 
 @pytest.mark.slow
-def test_a_soak_of_1000_requests(serve):
-    """benchmarks/soak.py sends ten times as many, to a server with two processes."""
+def test_a_soak_of_2000_requests(serve):
+    """benchmarks/soak.py sends five times as many, to a server with two processes."""
     engine = {"num_gpu_blocks_override": 20, "block_size": 4, "max_num_seqs": 6, "tuned": None}
     served, outcomes, held = serve(max_queue=6, engine=engine), Counter(), []
     gc.collect()
     before = sum(type(each) in (Job, Answer, Request) for each in gc.get_objects())
-    for first in range(0, 1000, 250):
-        outcomes += soak(served, range(first, first + 250))
+    for first in range(0, 2000, 500):
+        outcomes += soak(served, range(first, first + 500))
         chained_hash.cache_clear()  # It has a limit, but takes longer than this to reach it.
         gc.collect()
         held.append(sys.getallocatedblocks())
     print(outcomes, held)
-    assert outcomes["good", 200] > 300
+    assert outcomes["good", 200] > 600
     assert served.metric("num_preemptions_total") > 0
     assert_idle(served.llm)
-    # Connections that are still closing make the count wobble, so compare the two halves.
-    assert min(held[2:]) - max(held[:2]) < 500
+    # The count wobbles by some hundreds. A leak of two objects a request shows in every round.
+    assert statistics.median(b - a for a, b in itertools.pairwise(held)) < 2 * 500
     assert sum(type(each) in (Job, Answer, Request) for each in gc.get_objects()) - before < 20
 
 
