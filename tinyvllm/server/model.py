@@ -56,9 +56,7 @@ class ServedModel:
 
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
         """`Tokenizer.encode`, with the interpreter lock left to the event loop meanwhile."""
-        tokenizer = copy.copy(needed(self.tokenizer))
-        tokenizer.library = _AsBatches(tokenizer.library)
-        return tokenizer.encode(text, add_special_tokens)
+        return self._encoder.encode(text, add_special_tokens)
 
     def render_chat(
         self, messages: Conversation, add_generation_prompt: bool = True, **variables: Any
@@ -72,6 +70,12 @@ class ServedModel:
         text = self.render_chat(messages, add_generation_prompt, **variables)
         ids = tokenizer.encode(text, add_special_tokens=False)
         return {"prompt": text, "prompt_token_ids": ids}
+
+    @functools.cached_property
+    def _encoder(self) -> Tokenizer:  # A copy, since an `LLM` may share the tokenizer.
+        tokenizer = copy.copy(needed(self.tokenizer))
+        tokenizer.library = _AsBatches(tokenizer.library)
+        return tokenizer
 
     @functools.cached_property
     def _template(self) -> Renders:  # Not sooner, since a base model has none.
