@@ -14,6 +14,7 @@ from tests.distributed.conftest import PLACES, ranks_on
 from tests.driving import ROOT, answers, assert_idle, assert_same_answer, greedy, tiny_llm
 from tests.tiny import random_ids, write_model
 from tinyvllm import LLM, SamplingParams, StructuredOutputsParams
+from tinyvllm.device import current
 from tinyvllm.engine import core
 
 pytestmark = pytest.mark.slow
@@ -73,7 +74,8 @@ def test_seeded_draws_with_every_logits_processor(one, two):
     settings += [{"allowed_token_ids": [3, 143, 144, 282]}, {"extra_args": {"hook": lambda: 0}}]
     params = [SamplingParams(seed=n, max_tokens=6, **own) for n, own in enumerate(settings)]
     prompts = [[7, *random_ids(2, seed)] for seed in range(len(params))]
-    assert_same_draws(one, prompts, params, answers(two, prompts, params))
+    assert_same_draws(one, prompts, params, found := answers(two, prompts, params))
+    assert current().name == "cuda" or found == answers(one, prompts, params)
 
 
 def test_logprobs_of_the_prompt_and_of_the_answer(one, two):
@@ -94,7 +96,9 @@ def test_structured_output_beside_a_free_request(one, two):
     params = [SamplingParams(seed=n, presence_penalty=n % 2, **wanted) for n in range(8)]
     outputs = two.generate(["a"] * 9, [greedy(4), *params], use_tqdm=False)
     assert all(re.fullmatch(regex, each.outputs[0].text) for each in outputs[1:])
-    assert_same_draws(one, ["a"] * 8, params, [x.outputs[0].token_ids for x in outputs[1:]])
+    found = [x.outputs[0].token_ids for x in outputs[1:]]
+    assert_same_draws(one, ["a"] * 8, params, found)
+    assert current().name == "cuda" or found == answers(one, ["a"] * 8, params)
 
 
 def test_a_mixture_of_experts(tmp_path, place):
